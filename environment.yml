@@ -1,0 +1,37 @@
+name: uda
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python =3.12
+  - detectron2 >=0.6,<0.7
+  - pytorch >=2.10,<2.11
+  - torchvision >=0.25,<0.26
+  - timm >=1.0
+  - kornia >=0.8
+  - numpy >=2.0
+  - scipy >=1.13
+  - scikit-image >=0.24
+  - py-opencv >=4.10 headless*
+  - pillow >=11
+  - tifffile >=2025.1
+  - imagecodecs
+  - pycocotools >=2.0.8
+  - defusedxml
+  - pandas >=2.2
+  - matplotlib-base >=3.9
+  - jinja2 >=3.1
+  - safetensors >=0.4
+  - tensorboard >=2.17
+  - transformers >=4.45
+  - typer >=0.15
+  - rich >=13.9
+  - pyyaml >=6
+  - pip
+  - hatchling
+  - editables
+  - pytest >=8
+  - pytest-xdist
+  - ruff
+  - mypy
+  - types-pyyaml

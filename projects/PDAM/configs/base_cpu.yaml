@@ -1,0 +1,20 @@
+# CyC-PDAM with every part on, sized for two cores. The small Mask R-CNN is uda's default model.
+SYNTHESIS:
+  NAME: CycleGANSynthesizer
+  PATCHES: 1500
+  SIZE: 224
+  INPAINT: true
+  CYCLEGAN: {WIDTH: 16, BLOCKS: 3, OUTER_KERNEL: 3, PADDING: zeros, CRITIC_HALVINGS: 2, SIZE: 96, STEPS: 4000, LR: 4.0e-4}
+MODEL:
+  SEMANTIC_ON: true
+  ADAPTATION:
+    LEVELS: [ImageLevel, SemanticLevel, InstanceLevel]
+    ALPHA_FLOOR: 0.5
+    ALPHA_CEILING: 1.5
+    RAMP: gradient
+    REVERSAL_SCALE: 0.1
+    IMAGE_WIDTHS: [64, 64, 64]
+    SEMANTIC_WIDTHS: [16, 32, 32, 32]
+    SEMANTIC_STRIDE: 4
+    INSTANCE_WIDTHS: [256, 64]
+SOLVER: {MAX_ITER: 5000, SOURCE_IMAGES: 2, TARGET_IMAGES: 2}

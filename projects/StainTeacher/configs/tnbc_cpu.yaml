@@ -1,0 +1,2 @@
+_BASE_: cpu.yaml
+DATA: {SOURCE: "bbbc039:train", TARGET: "tnbc:train", TEST: "tnbc:test"}

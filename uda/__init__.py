@@ -1,0 +1,7 @@
+"""Domain-adaptive segmentation of biomedical images."""
+
+from uda.api import evaluate, load, train
+from uda.errors import UserError
+
+__version__ = "0.1.0"
+__all__ = ["UserError", "evaluate", "load", "train"]

@@ -1,0 +1,1 @@
+evaluate=load=train=None

@@ -1,0 +1,1 @@
+"""Training batches: patch sampling and augmentation."""

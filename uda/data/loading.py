@@ -1,0 +1,100 @@
+"""Datasets as the arrays that training draws from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uda.data.patches import Patch
+from uda.datasets.samples import Dataset, ImageSet
+from uda.errors import UserError
+from uda.io.images import resize, resize_labels
+from uda.io.labels import read_foreground, read_labels
+from uda.io.rasters import Raster, open_raster, read_whole, thumbnail
+from uda.io.stains import tissue
+
+CACHE_BYTES = 2**30
+TILE = 512
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one domain's files become model input."""
+
+    modality: str
+    channel: str | None
+    invert: bool  # show fluorescence dark on light, as stained nuclei are
+    zoom: float = 1.0
+    pixel_size: float | None = None  # files that state another are rescaled to this
+    square: int | None = None  # semantic models see each whole image at this size
+
+    def open(self, path: Path) -> tuple[Raster, float]:
+        raster = open_raster(path, self.modality, self.channel)
+        ratio = raster.pixel_size / self.pixel_size if raster.pixel_size and self.pixel_size else 1.0
+        return raster, self.zoom * (1.0 if abs(ratio - 1) < 0.05 else ratio)
+
+    def shown(self, raster: Raster, pixels: np.ndarray) -> np.ndarray:
+        pixels = resize(pixels, self.square, self.square) if self.square else pixels
+        return 255 - pixels if raster.fluorescent and self.invert else pixels
+
+
+class LabelledImages(Sequence[Patch]):
+    """A labelled dataset, read when needed and kept in memory up to a budget."""
+
+    def __init__(self, dataset: Dataset, reading: Reading) -> None:
+        self.samples, self.reading = dataset.samples, reading
+        self._cache: dict[int, Patch] = {}
+        self._cached_bytes = 0
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: Any) -> Any:
+        if index in self._cache:
+            return self._cache[index]
+        sample = self.samples[index]
+        assert sample.image and sample.mask, "datasets are checked before they are loaded"
+        raster, zoom = self.reading.open(sample.image)
+        pixels = self.reading.shown(raster, read_whole(raster, zoom))
+        labels = (read_foreground if self.reading.square else read_labels)(sample.mask, raster.shape, sample.name)
+        patch = Patch(pixels, resize_labels(labels.astype(np.int32), *pixels.shape[:2]))
+        if self._cached_bytes < CACHE_BYTES:
+            self._cache[index] = patch
+            self._cached_bytes += 7 * pixels.size // 3
+        return patch
+
+
+def load_unlabelled(images: ImageSet, reading: Reading, most_pixels: int) -> list[Patch]:
+    """Whole images while they fit in `most_pixels`; beyond that, tiles of tissue drawn evenly from each file."""
+    rng = np.random.default_rng(0)
+    most_files = max(1, most_pixels // (reading.square or TILE // 2) ** 2)
+    paths = [images.images[index] for index in rng.permutation(len(images.images))[:most_files]]
+    patches: list[Patch] = []
+    for remaining, path in zip(range(len(paths), 0, -1), paths, strict=True):
+        raster, zoom = reading.open(path)
+        share = most_pixels // remaining
+        if reading.square or raster.shape[0] * raster.shape[1] * zoom**2 <= min(share, (4 * TILE) ** 2):
+            parts = [read_whole(raster, zoom)]
+        else:
+            parts = _tissue_tiles(raster, zoom, share, rng)
+        parts = [reading.shown(raster, part) for part in parts]
+        parts = [part for part in parts if reading.square or tissue(part, raster.fluorescent).any()]
+        patches += map(Patch, parts)
+        most_pixels -= sum(part.size // 3 for part in parts)
+    if not patches:
+        raise UserError(f"The images of {images.name} are blank. Give images or slides that show tissue.")
+    return patches
+
+
+def _tissue_tiles(raster: Raster, zoom: float, most_pixels: int, rng: np.random.Generator) -> list[np.ndarray]:
+    side = min(round(min(TILE, max(most_pixels**0.5, TILE / 2)) / zoom), *raster.shape)
+    rows, columns = (length // side for length in raster.shape)
+    view = thumbnail(raster, 2048)
+    covered = tissue(255 - view if raster.fluorescent else view, raster.fluorescent).astype(np.float32)
+    coverage = resize(covered, rows, columns).ravel()
+    candidates = rng.permutation(np.flatnonzero(coverage >= min(0.3, coverage.max())))
+    size = round(side * zoom)
+    corners = [(int(index // columns * side), int(index % columns * side)) for index in candidates[: max(1, most_pixels // size**2)]]
+    return [raster.read((top, left, top + side, left + side), (size, size)).copy() for top, left in corners]

@@ -1,0 +1,78 @@
+"""Random patches of images and their labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import cv2
+import numpy as np
+from skimage.measure import label
+
+DOUBTFUL = -1  # neither object nor background
+SMALLEST_OBJECT = 8
+MOST_TRIES = 20
+
+
+@dataclass(frozen=True)
+class Patch:
+    pixels: np.ndarray  # (H, W, 3) uint8
+    labels: np.ndarray | None = None  # (H, W) int32
+
+
+class PatchSource(Protocol):
+    def draw(self, rng: np.random.Generator, size: int) -> Patch:
+        """A square patch, which depends on `rng` alone."""
+
+
+def log_uniform(rng: np.random.Generator, bounds: Sequence[float]) -> float:
+    return float(np.exp(rng.uniform(*np.log(bounds))))
+
+
+def rotation(angle: float) -> np.ndarray:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+def random_window(rng: np.random.Generator, shape: Sequence[int], size: int, scale: float, stretch: float) -> np.ndarray:
+    """The 2×3 map from a patch to a turned, flipped and scaled window, inside the image where one fits."""
+    aspect = log_uniform(rng, (1 / stretch, stretch)) ** 0.5
+    spread = np.diag([aspect * rng.choice([-1, 1]), 1 / aspect]) / scale
+    room = np.array([shape[1], shape[0]]) - 1
+    linear = rotation(rng.uniform(0, 2 * np.pi)) @ spread @ rotation(rng.uniform(0, 2 * np.pi))
+    if (np.abs(linear).sum(axis=1) * (size - 1) > room).any():
+        linear = rotation(rng.integers(4) * np.pi / 2) @ spread
+    reach = np.minimum(np.abs(linear).sum(axis=1) * (size - 1), room) / 2
+    # Drawing past the limits and then clipping gives the image's edges their fair share.
+    centre = np.clip(rng.uniform(reach / 2, room - reach / 2), reach, room - reach)
+    return np.c_[linear, centre - linear.sum(axis=1) * (size - 1) / 2]
+
+
+def cut(image: np.ndarray, window: np.ndarray, size: int, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
+    flags = interpolation | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(image, window, (size, size), flags=flags, borderMode=cv2.BORDER_REFLECT)
+
+
+def tidy(labels: np.ndarray) -> np.ndarray:
+    """Number a patch's connected objects 1…n. Slivers left by the cut become doubtful."""
+    regions = label(np.maximum(labels, 0), connectivity=2)
+    large = np.bincount(regions.ravel()) >= SMALLEST_OBJECT
+    large[0] = False
+    ids = np.where(large, large.cumsum(), DOUBTFUL).astype(np.int32)
+    return np.where(labels > 0, ids[regions], labels)
+
+
+class Crops:
+    """Patches from a set of images, each turned, flipped, scaled and stretched at random."""
+
+    def __init__(
+        self, images: Sequence[Patch], scales: Sequence[float], stretch: float = 1.0, fewest_objects: int = 0
+    ) -> None:
+        self.images, self.scales, self.stretch, self.fewest_objects = images, scales, stretch, fewest_objects
+
+    def draw(self, rng: np.random.Generator, size: int) -> Patch:
+        for _ in range(MOST_TRIES):
+            image = self.images[rng.integers(len(self.images))]
+            window = random_window(rng, image.pixels.shape, size, log_uniform(rng, self.scales), self.stretch)
+            labels = None if image.labels is None else tidy(cut(image.labels, window, size, cv2.INTER_NEAREST))
+            if labels is None or labels.max(initial=0) >= self.fewest_objects:
+                break
+        return Patch(cut(image.pixels, window, size), labels)

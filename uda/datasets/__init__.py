@@ -1,0 +1,1 @@
+"""Which files belong together: pairing, owners' layouts, splits and checks."""

@@ -1,0 +1,110 @@
+"""Reading every file of a dataset once, so that all its faults are known before any training."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from uda.console import track
+from uda.datasets.samples import Dataset, Sample
+from uda.errors import UserError
+from uda.io.images import RGB, read_stored
+from uda.io.intensity import BRIGHTFIELD, modality_of
+from uda.io.labels import read_labels, read_foreground
+from uda.io.listing import list_files
+from uda.io.labels import LABEL_SUFFIXES
+from uda.io.rasters import Slide, is_slide, raster_of
+from uda.io.reading import check_size, reading
+
+
+@dataclass
+class Survey:
+    """What a dataset's files hold."""
+
+    problems: list[str] = field(default_factory=list)
+    shapes: list[tuple[int, int]] = field(default_factory=list)
+    formats: Counter[str] = field(default_factory=Counter)
+    modalities: Counter[str] = field(default_factory=Counter)
+    pixel_sizes: list[float] = field(default_factory=list)
+    areas: list[np.ndarray] = field(default_factory=list)  # of the objects in each mask
+    digest: str = ""
+
+    @property
+    def modality(self) -> str:
+        return self.modalities.most_common(1)[0][0]
+
+    @property
+    def pixel_size(self) -> float | None:
+        return float(np.median(self.pixel_sizes)) if self.pixel_sizes else None
+
+    @property
+    def diameters(self) -> np.ndarray:
+        return np.sqrt(np.concatenate([np.empty(0), *self.areas]) * 4 / np.pi)
+
+
+def file_digest(path: Path) -> bytes:
+    if path.is_dir():
+        return b"".join(map(file_digest, list_files(path, LABEL_SUFFIXES)))
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def survey(dataset: Dataset, labelled: bool, channel: str | None = None, semantic: bool = False) -> Survey:
+    """Without `labelled`, no mask is opened or hashed."""
+    found = Survey(problems=list(dataset.problems) if labelled else [])
+    digest, hashed = hashlib.sha256(), set()
+    channel_problems = []
+    for sample in track(dataset.samples, f"Checking {dataset.name}"):
+        shape = None
+        try:
+            shape = _survey_image(found, sample, channel, channel_problems)
+            if labelled:
+                with reading(sample.image or Path()):
+                    check_size(*shape)
+        except UserError as error:
+            found.problems.append(str(error))
+        try:
+            if labelled and sample.mask and shape:
+                _survey_mask(found, sample, shape, semantic)
+            for path in filter(None, (sample.image, sample.mask if labelled else None)):
+                digest.update(b"" if path in hashed or not shape else file_digest(path))
+                hashed.add(path)
+        except UserError as error:
+            found.problems.append(str(error))
+    # One dark tile among stained ones is no false-colour image, and needs no channel.
+    found.problems += [text for rgb, text in channel_problems if not rgb or found.modality != BRIGHTFIELD]
+    found.digest = digest.hexdigest()
+    return found
+
+
+def _survey_image(found: Survey, sample: Sample, channel: str | None, channel_problems: list) -> tuple[int, int]:
+    assert sample.image
+    if is_slide(sample.image):
+        slide = Slide(sample.image)
+        shape, pixel_size, modality, kind = slide.shape, slide.pixel_size, BRIGHTFIELD, "slide"
+    else:
+        stored = read_stored(sample.image)
+        shape, pixel_size, modality = stored.pixels.shape[:2], stored.pixel_size, modality_of(stored)
+        kind = f"{stored.pixels.dtype} {'RGB' if stored.channels == RGB else ', '.join(stored.channels)}"
+        try:
+            raster_of(stored, modality, channel)
+        except UserError as error:
+            channel_problems.append((stored.channels == RGB, f"{sample.image}: {error}"))
+    found.shapes.append(shape)
+    found.formats[kind] += 1
+    found.modalities[modality] += 1
+    found.pixel_sizes += [pixel_size] if pixel_size else []
+    return shape
+
+
+def _survey_mask(found: Survey, sample: Sample, shape: tuple[int, int], semantic: bool) -> None:
+    assert sample.mask
+    labels = (read_foreground if semantic else read_labels)(sample.mask, shape, sample.name)
+    if labels.shape != shape:
+        raise UserError(
+            f"{sample.mask} is {labels.shape[1]}×{labels.shape[0]}, but {sample.image} is "
+            f"{shape[1]}×{shape[0]}. Export both at one size."
+        )
+    found.areas.append(np.bincount(labels.ravel())[1:])

@@ -1,0 +1,60 @@
+"""Pairing images with masks by name."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from uda.datasets.samples import Dataset, Sample
+from uda.io.coco import coco_images
+from uda.io.labels import LABEL_SUFFIXES
+from uda.io.listing import list_files, list_folders
+
+MASK_ENDING = re.compile(r"[ _.-](masks?|labels?|gt|seg|segmentation|annotations?|instances?)$", re.IGNORECASE)
+
+
+def stem_of(path: Path) -> str:
+    """The name without its suffix. macOS stores accents decomposed, so they are composed here."""
+    if path.is_dir():
+        stem = path.parent.name if path.name.lower() == "masks" else path.name
+    else:
+        stem = re.sub(r"\.ome$", "", path.stem, flags=re.IGNORECASE)
+    return unicodedata.normalize("NFC", stem)
+
+
+def list_masks(folder: Path) -> list[Path]:
+    """Label files, and subfolders, which hold one file an object."""
+    return list_files(folder, LABEL_SUFFIXES) + list_folders(folder)
+
+
+def masks_by_name(masks: Sequence[Path], names: Collection[str]) -> dict[str, list[Path]]:
+    """Group masks under the image names that they answer to; a stray mask keeps its own."""
+    folded = {name.casefold(): name for name in names}
+    found = defaultdict(list)
+    for mask in masks:
+        listed = list(coco_images(mask)) if mask.suffix.lower() == ".json" else []
+        for stem in listed or [stem_of(mask)]:
+            guesses = (stem, MASK_ENDING.sub("", stem), Path(stem).stem)
+            matches = (guess if guess in names else folded.get(guess.casefold()) for guess in guesses)
+            found[next(filter(None, matches), stem)].append(mask)
+    return found
+
+
+def pair(name: str, images: Sequence[Path], masks: Sequence[Path]) -> Dataset:
+    by_name = defaultdict(list)
+    for image in images:
+        by_name[stem_of(image)].append(image)
+    found = masks_by_name(masks, by_name)
+    samples, problems = [], []
+    for stem, paths in by_name.items():
+        candidates = found.pop(stem, [])
+        if len(paths) > 1:
+            problems.append(f"{' and '.join(map(str, paths))} share a name. Rename one.")
+        if len(candidates) > 1:
+            problems.append(f"{paths[0]} has several masks: {', '.join(map(str, candidates))}. Keep one.")
+        elif not candidates:
+            problems.append(f"{paths[0]} has no mask. Add one of the same name, or remove the image.")
+        samples += [Sample(stem, path, candidates[0] if candidates else None) for path in paths]
+    problems += [f"{paths[0]} has no image named {stem}." for stem, paths in found.items()]
+    return Dataset(name, samples, problems=problems)

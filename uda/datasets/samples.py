@@ -1,0 +1,33 @@
+"""The files of a dataset."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    image: Path | None  # absent in a bare folder of masks
+    mask: Path | None
+    patient: str = ""
+    group: str = ""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    samples: list[Sample]
+    pixel_size: float | None = None
+    problems: list[str] = field(default_factory=list)  # faults of pairing, which matter only with labels
+
+    def unlabelled(self) -> "ImageSet":
+        return ImageSet(self.name, [sample.image for sample in self.samples if sample.image], self.pixel_size)
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """What training is told about the target. It has no place for labels."""
+
+    name: str
+    images: list[Path]
+    pixel_size: float | None = None

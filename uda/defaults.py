@@ -1,0 +1,175 @@
+"""Every setting and its default. MODEL also keeps Detectron2's keys for the Mask R-CNN parts."""
+
+from detectron2.config import CfgNode, get_cfg
+
+KEPT_FROM_DETECTRON2 = (
+    "ANCHOR_GENERATOR BACKBONE FPN KEYPOINT_ON MASK_ON PROPOSAL_GENERATOR RESNETS ROI_BOX_HEAD ROI_HEADS "
+    "ROI_MASK_HEAD RPN SEM_SEG_HEAD"
+).split()
+
+DEFAULTS = {
+    "SEED": 0,
+    "SCHEDULE": 1.0,  # multiplies the length of every stage
+    "VIS_PERIOD": 0,  # Detectron2's heads read it
+    "DATA": {
+        "ROOT": "",
+        "SOURCE": "",
+        "TARGET": "",
+        "TEST": "",
+        "CHANNEL": "",
+        # The next five are found from the files when left at 0 or auto.
+        "SOURCE_PIXEL_SIZE": 0.0,
+        "TARGET_PIXEL_SIZE": 0.0,
+        "SOURCE_MODALITY": "auto",
+        "TARGET_MODALITY": "auto",
+        "TARGET_ZOOM": 0.0,  # enlarges target images so that their nuclei look as they do at 40×
+        "TARGET_MEGAPIXELS": 24.0,  # a larger target is sampled
+        "WORKERS": -1,  # loader processes; -1 is none on a CPU and up to 8 beside a GPU
+    },
+    "INPUT": {
+        "FORMAT": "RGB",
+        "INVERT_FLUORESCENCE": True,
+        "SIZE": 160,
+        "SIZE_FACTORS": (1.0,),  # each batch takes one of them
+        "SOURCE_DIAMETER": 28.0,  # source images are scaled to this median nucleus, in px; 0 leaves them
+        "SOURCE_SCALES": (0.4, 1.5),
+        "SOURCE_STRETCH": 1.6,
+        "SCALES": (0.8, 1.25),  # of target and stored synthetic images
+        "AUGMENTATION": 1.0,
+    },
+    "SYNTHESIS": {
+        "NAME": "",  # a registered synthesizer; with none, the source is used as it is
+        "PATCHES": 1000,
+        "SIZE": 256,
+        "FEWEST_NUCLEI": 3,
+        "INPAINT": False,
+        "CYCLEGAN": {
+            "WIDTH": 64,
+            "BLOCKS": 9,
+            "OUTER_KERNEL": 7,
+            "PADDING": "reflect",
+            "CRITIC_HALVINGS": 3,
+            "SIZE": 256,
+            "BATCH": 1,
+            "STEPS": 100_000,
+            "LR": 2e-4,
+            "CYCLE_WEIGHT": 10.0,
+            "IDENTITY_WEIGHT": 5.0,
+            "POLARITY_WEIGHT": 5.0,
+        },
+        "RENDERER": {
+            "DIAMETERS": (12.0, 38.0),
+            "COVERAGE": (0.07, 0.55),
+            "DARKNESS": (0.55, 1.4),
+            "TEXTURE": 1.0,
+            "MARGIN": 0.0,
+        },
+    },
+    "TEACHER": {
+        "ROUNDS": 0,
+        "START": 0.2,  # the fraction of training done before the first round
+        "VIEWS": 2,
+        "KEEP_SCORE": 0.5,
+        "DOUBT_SCORE": 0.1,
+        "IGNORE_DOUBTFUL": True,
+        "GUIDE_INPAINTING": True,
+        "DARK": 1.0,
+        "REAL_SHARE": 0.0,
+    },
+    "MODEL": {
+        "META_ARCHITECTURE": "PDAM",
+        "DEVICE": "auto",
+        "PRECISION": "auto",
+        "INIT": "",  # a model file to start from
+        "PIXEL_MEAN": (123.675, 116.28, 103.53),
+        "PIXEL_STD": (58.395, 57.12, 57.375),
+        "SEMANTIC_ON": False,
+        "ENCODER": {
+            "TYPE": "TimmBackbone",
+            "NAME": "resnet18.a1_in1k",
+            "STAGES": 3,
+            "PRETRAINED": True,
+            "FREEZE_NORM": False,
+        },
+        "ADAPTATION": {
+            "LEVELS": (),  # registered discriminators
+            "REWEIGHT": True,
+            "ALPHA_FLOOR": 0.0,
+            "ALPHA_CEILING": 2.0,
+            "RAMP": "loss",  # α_da scales the domain losses, the reversed gradient, or nothing
+            "REVERSAL_SCALE": 1.0,
+            "REGIONS": 8,  # of each image, for the instance level
+            "IMAGE_WIDTHS": (256, 512, 512),
+            "SEMANTIC_WIDTHS": (64, 128, 256, 512),
+            "SEMANTIC_STRIDE": 1,
+            "INSTANCE_WIDTHS": (1024, 256),
+        },
+    },
+    "SOLVER": {
+        "MAX_ITER": 3000,
+        "SOURCE_IMAGES": 2,  # a step, in each process
+        "TARGET_IMAGES": 2,
+        "OPTIMIZER": "adamw",
+        "BASE_LR": 1e-3,
+        "ENCODER_LR_FACTOR": 1.0,
+        "MOMENTUM": 0.9,
+        "WEIGHT_DECAY": 0.01,
+        "LR_SCHEDULE": "one_cycle",
+        "WARMUP": 0.05,  # this and the next two are fractions of the steps
+        "LR_DROPS": (),
+        "AVERAGE_OVER": 0.05,
+        "GRADIENT_CLIP": 5.0,
+    },
+    "TEST": {
+        "TILE": 1024,
+        "TILE_MARGIN": 48,
+        "VIEWS": 1,
+        "OBJECTNESS_FLOOR": 0.2,
+        "MASK_THRESHOLD": 0.5,
+        "SEMANTIC_SHARE": 0.0,
+        "DETECTIONS_PER_IMAGE": 3000,  # binds only Detectron2's own inference, never uda's
+    },
+}
+
+# Detectron2's defaults suit COCO. These make the small Mask R-CNN for nuclei.
+NUCLEI_MODEL = {
+    "MASK_ON": True,
+    "BACKBONE": {"NAME": "build_fpn_backbone"},
+    "FPN": {"OUT_CHANNELS": 64},
+    "ANCHOR_GENERATOR": {"SIZES": [[12, 20], [32, 48]], "ASPECT_RATIOS": [[0.5, 1.0, 2.0]], "OFFSET": 0.5},
+    "PROPOSAL_GENERATOR": {"NAME": "BatchedRPN"},
+    "RPN": {
+        "IN_FEATURES": ["p2", "p3"],
+        "IOU_THRESHOLDS": [0.3, 0.6],
+        "PRE_NMS_TOPK_TRAIN": 600,
+        "POST_NMS_TOPK_TRAIN": 200,
+        "PRE_NMS_TOPK_TEST": 12_000,
+        "POST_NMS_TOPK_TEST": 6000,
+    },
+    "ROI_HEADS": {
+        "NAME": "BatchedROIHeads",
+        "NUM_CLASSES": 1,
+        "IN_FEATURES": ["p2"],
+        "BATCH_SIZE_PER_IMAGE": 64,
+        "POSITIVE_FRACTION": 0.375,
+        "SCORE_THRESH_TEST": 0.5,
+        "NMS_THRESH_TEST": 0.3,
+    },
+    "ROI_BOX_HEAD": {
+        "NAME": "FastRCNNConvFCHead",
+        "NUM_FC": 2,
+        "FC_DIM": 256,
+        "POOLER_RESOLUTION": 7,
+        "POOLER_SAMPLING_RATIO": 1,
+    },
+    "ROI_MASK_HEAD": {"NUM_CONV": 2, "CONV_DIM": 64, "POOLER_SAMPLING_RATIO": 1},
+    "SEM_SEG_HEAD": {"IN_FEATURES": ["p2", "p3"], "NUM_CLASSES": 2, "CONVS_DIM": 32, "NORM": ""},
+}
+
+
+def default_config() -> CfgNode:
+    cfg, stock = CfgNode(DEFAULTS), get_cfg().MODEL
+    for key in KEPT_FROM_DETECTRON2:
+        cfg.MODEL[key] = stock[key]
+    cfg.MODEL.merge_from_other_cfg(CfgNode(NUCLEI_MODEL))
+    return cfg

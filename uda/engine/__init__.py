@@ -1,0 +1,1 @@
+"""The training loop, the teacher, checkpoints and processes."""

@@ -1,0 +1,178 @@
+"""The one training loop. It trains segmenters and CycleGANs alike."""
+
+import copy
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader, Dataset
+
+from uda.console import say, track
+from uda.engine.checkpoints import deferred_signals, leave_signals_to_parent, load_checkpoint, save_checkpoint
+from uda.engine.curves import Curves, diverged
+from uda.engine.processes import anywhere, on_first, rank, world_size
+from uda.engine.schedules import Schedule
+from uda.modeling.memory import reuse_freed_memory
+from uda.modeling.precision import autocast
+
+Batches = Callable[[np.random.Generator, float], Mapping[str, Any]]
+CHECKPOINT = "checkpoint.pt"
+LONGEST_UNSAVED_SECONDS = 300
+STEPS_A_ROW = 20
+
+
+class Teacher(Protocol):
+    """Changes the training data at set steps, from the averaged model of that moment."""
+
+    round_starts: list[int]
+
+    def teach(self, model: nn.Module, round_index: int) -> Batches: ...
+
+
+@dataclass
+class Job:
+    title: str
+    folder: Path
+    model: nn.Module  # maps a batch to figures, the total loss among them under "loss"
+    optimizer: torch.optim.Optimizer
+    schedule: Schedule
+    batches: Batches
+    steps: int
+    seed: int
+    dtype: torch.dtype
+    workers: int = 0
+    gradient_clip: float = 0.0
+    average_over: float = 0.0  # the span of the weights' moving average, as a fraction of all steps
+    teacher: Teacher | None = None
+
+
+@dataclass
+class _Steps(Dataset):
+    batches: Batches
+    seed: tuple[int, int]
+    steps: int
+
+    def __getitem__(self, step: int) -> Mapping[str, Any]:
+        return self.batches(np.random.default_rng([*self.seed, step]), step / self.steps)
+
+
+def _floats(model: nn.Module) -> list[Tensor]:
+    return [tensor.data for tensor in chain(model.parameters(), model.buffers()) if tensor.is_floating_point()]
+
+
+class Trainer:
+    """All randomness is drawn from (seed, process, step), so a checkpoint needs no generator state."""
+
+    def __init__(self, job: Job) -> None:
+        reuse_freed_memory()
+        self.job, self.device = job, next(job.model.parameters()).device
+        self.averaged = copy.deepcopy(job.model) if job.average_over else job.model
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=job.dtype == torch.float16)
+        self.rates = [group["lr"] for group in job.optimizer.param_groups]
+        self.step, self.curves = 0, Curves([])
+        self.teacher_weights: dict[str, Tensor] = {}
+        if on_first((job.folder / CHECKPOINT).exists):
+            self._restore(load_checkpoint(job.folder / CHECKPOINT))
+            say(f"{job.title}: resuming after step {self.step} of {job.steps}")
+        self.wrapped = DistributedDataParallel(job.model) if world_size() > 1 else job.model
+        self._parameters = list(job.model.parameters())
+        self._average_pairs = (_floats(self.averaged), _floats(job.model))
+
+    def run(self) -> nn.Module:
+        """Train to the last step and return the averaged model."""
+        job, batches, saved_at = self.job, self._stream(), time.monotonic()
+        period = max(1, job.steps // 10)
+        with deferred_signals() as asked_to_stop:
+            for _ in track(range(self.step, job.steps), job.title):
+                self.take_step(next(batches))
+                overdue = self.step % STEPS_A_ROW == 0 and time.monotonic() - saved_at > LONGEST_UNSAVED_SECONDS
+                unplanned = anywhere(overdue or asked_to_stop.is_set())
+                saving = unplanned or self.step % period == 0 or self.step == job.steps
+                if saving or self.step % STEPS_A_ROW == 0 or self._is_round_start():
+                    self.curves.close_row(self.step, job.optimizer.param_groups[0]["lr"])
+                if saving:
+                    on_first(self._save)
+                    saved_at = time.monotonic()
+                    if anywhere(asked_to_stop.is_set()):
+                        say(f"{job.title}: saved step {self.step} of {job.steps}. Go on with --resume.")
+                        raise KeyboardInterrupt
+        return self._agreed(self.averaged).eval()
+
+    def take_step(self, batch: Mapping[str, Any]) -> None:
+        job = self.job
+        seed = int(np.random.SeedSequence([job.seed, rank(), self.step, 1]).generate_state(1)[0])
+        (torch.cuda.manual_seed if self.device.type == "cuda" else torch.default_generator.manual_seed)(seed)
+        for group, rate in zip(job.optimizer.param_groups, self.rates, strict=True):
+            group["lr"] = rate * job.schedule(self.step / job.steps)
+        batch = {k: v.to(self.device, non_blocking=True) if isinstance(v, Tensor) else v for k, v in batch.items()}
+        with autocast(self.device, job.dtype):
+            figures = self.wrapped(batch)
+        job.optimizer.zero_grad()
+        self.scaler.scale(figures["loss"]).backward()
+        if job.gradient_clip:
+            self.scaler.unscale_(job.optimizer)
+            nn.utils.clip_grad_norm_(self._parameters, job.gradient_clip, foreach=True)
+        self.scaler.step(job.optimizer)
+        self.scaler.update()
+        self.step += 1
+        self.curves.add(figures)
+        if job.average_over:
+            span = max(1.0, min(job.average_over * job.steps, self.step / 8))
+            torch._foreach_lerp_(*self._average_pairs, 1 / span)
+
+    def _is_round_start(self) -> bool:
+        return self.job.teacher is not None and self.step in self.job.teacher.round_starts
+
+    def _stream(self) -> Iterator[Mapping[str, Any]]:
+        job = self.job
+        starts = job.teacher.round_starts if job.teacher else []
+        while True:
+            batches, rounds_begun = job.batches, sum(start <= self.step for start in starts)
+            if job.teacher and rounds_begun:
+                # The round's weights are in the checkpoint, so its labels can be made again on resuming.
+                teacher = copy.deepcopy(self._agreed(self.averaged))
+                if self._is_round_start():
+                    self.teacher_weights = teacher.state_dict()
+                teacher.load_state_dict(self.teacher_weights)
+                batches = job.teacher.teach(teacher, rounds_begun - 1)
+            stop = min([start for start in starts if start > self.step] + [job.steps])
+            yield from DataLoader(
+                _Steps(batches, (job.seed, rank()), job.steps),
+                batch_size=None,
+                sampler=range(self.step, stop),
+                num_workers=job.workers,
+                pin_memory=self.device.type == "cuda",
+                multiprocessing_context="fork" if job.workers else None,
+                worker_init_fn=leave_signals_to_parent,
+            )
+
+    def _agreed(self, model: nn.Module) -> nn.Module:
+        """Each process gathers its own batch-norm statistics; the first one's count."""
+        if world_size() > 1:
+            for buffer in model.buffers():
+                torch.distributed.broadcast(buffer, 0)
+        return model
+
+    def _save(self) -> None:
+        if not all(tensor.isfinite().all() for tensor in _floats(self.job.model)):
+            raise diverged(f"the weights became NaN or infinite by step {self.step}")
+        self.curves.write(self.job.folder)
+        state = {name: part.state_dict() for name, part in self._stateful().items()}
+        extras = {"step": self.step, "curves": self.curves.rows, "teacher": self.teacher_weights}
+        save_checkpoint(self.job.folder / CHECKPOINT, state | extras)
+
+    def _restore(self, state: dict) -> None:
+        for name, part in self._stateful().items():
+            if state[name]:
+                part.load_state_dict(state[name])
+        self.step, self.curves, self.teacher_weights = state["step"], Curves(state["curves"]), state["teacher"]
+
+    def _stateful(self) -> dict[str, Any]:
+        return {"model": self.job.model, "averaged": self.averaged, "optimizer": self.job.optimizer, "scaler": self.scaler}

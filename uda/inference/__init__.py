@@ -1,0 +1,1 @@
+"""The model file, tiled prediction and export."""

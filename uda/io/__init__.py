@@ -1,0 +1,1 @@
+"""Bytes to arrays and back: images, slides, labels, polygons and tables."""

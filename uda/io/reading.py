@@ -1,0 +1,39 @@
+"""What every reader shares: size limits, and errors that name the file."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from uda.errors import UserError
+
+MAX_IMAGE_PIXELS = 16_384**2
+MAX_IMAGE_BYTES = 4 * 2**30
+MAX_SLIDE_SIDE = 500_000
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name `path` in any fault. Decoders raise all kinds of exception on damaged bytes."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
+    except FileNotFoundError as error:
+        raise UserError(f"{path}: no such file.") from error
+    except Exception as error:
+        raise UserError(f"{path}: cannot be read ({error}). Copy or export it again.") from error
+
+
+def read_json(path: Path) -> Any:
+    with reading(path):
+        return json.loads(path.read_bytes())
+
+
+def check_size(height: int, width: int, byte_count: int = 0) -> None:
+    if height * width > MAX_IMAGE_PIXELS or byte_count > MAX_IMAGE_BYTES:
+        raise UserError(
+            f"{width}×{height} pixels is past the limit of {MAX_IMAGE_PIXELS:,} pixels or "
+            f"{MAX_IMAGE_BYTES // 2**30} GiB for an image read whole. Save it as a tiled, pyramidal TIFF."
+        )

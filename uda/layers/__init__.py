@@ -1,0 +1,1 @@
+"""Plain torch modules, free of Detectron2."""

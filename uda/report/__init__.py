@@ -1,0 +1,1 @@
+"""Pictures and HTML made from a run's files."""

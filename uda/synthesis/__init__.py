@@ -1,0 +1,1 @@
+"""Labelled source images made to look like the target."""

@@ -1,0 +1,63 @@
+"""Target images with their nuclei erased, and the colour that those nuclei had."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from skimage.filters import threshold_otsu
+
+from uda.io.stains import haematoxylin, optical_density
+from uda.synthesis.inpainting import HALO, fill_holes, grow
+
+LARGEST_NUCLEUS = 41
+
+
+@dataclass(frozen=True)
+class Background:
+    pixels: np.ndarray
+    nuclear_density: np.ndarray  # the optical density of a typical nucleus, (3,)
+
+
+def stained_blobs(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels with much haematoxylin, and pixels with more of it than their surroundings, as pale nuclei have."""
+    stain = cv2.GaussianBlur(haematoxylin(rgb), (0, 0), 1.5)
+    raised = cv2.morphologyEx(stain, cv2.MORPH_TOPHAT, np.ones((LARGEST_NUCLEUS,) * 2, np.uint8))
+    dark = stain > threshold_otsu(stain)
+    # Lower than Otsu's cut, which the darkest nuclei pull up.
+    pale = (raised > 0.8 * threshold_otsu(raised)) & (stain > np.median(stain))
+    disk = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+    return dark, cv2.morphologyEx(pale.view(np.uint8), cv2.MORPH_OPEN, disk).view(bool)
+
+
+def erase_nuclei(rgb: np.ndarray, sure: np.ndarray, suspect: np.ndarray) -> Background:
+    """Take the stain's colour from `sure` pixels, and erase those and the `suspect` ones."""
+    typical = np.median(optical_density(rgb)[sure if sure.any() else ...].reshape(-1, 3)[::3], axis=0)
+    holes = grow(sure | suspect, HALO - 1)
+    # Half size is four times as fast, and a fill is smooth anyway.
+    height, width = holes.shape
+    half = (max(1, width // 2), max(1, height // 2))
+    small_holes = cv2.resize(holes.astype(np.float32), half, interpolation=cv2.INTER_AREA) > 0
+    fill = cv2.resize(fill_holes(cv2.resize(rgb, half, interpolation=cv2.INTER_AREA), small_holes), (width, height))
+    smooth = np.where(holes[..., None], fill, rgb)
+    return Background(_lend_texture(smooth, holes), typical.astype(np.float32))
+
+
+def _lend_texture(rgb: np.ndarray, holes: np.ndarray) -> np.ndarray:
+    """Give the fills the grain of nearby tissue, so that smoothness does not come to mean background."""
+    pixels = rgb.astype(np.float32)
+    grain = pixels - cv2.GaussianBlur(pixels, (0, 0), 3)
+    bare = holes.copy()
+    for shift in ((23, 31), (-37, 17), (41, -29), (-19, -43), (61, 7), (-5, 67)):
+        usable = bare & ~np.roll(holes, shift, (0, 1))
+        rows, columns = np.nonzero(usable)
+        pixels[rows, columns] += grain[(rows - shift[0]) % len(grain), (columns - shift[1]) % grain.shape[1]]
+        bare &= ~usable
+    return pixels.clip(0, 255).astype(np.uint8)
+
+
+def unguided_background(rgb: np.ndarray) -> Background:
+    dark, pale = stained_blobs(rgb)
+    # Where nuclei are few, Otsu's cut takes in tissue, so only the more stained half shows their colour.
+    stain = haematoxylin(rgb)
+    sure = dark & (stain >= np.median(stain[dark])) if dark.any() else dark
+    return erase_nuclei(rgb, sure, dark | pale)

@@ -1,0 +1,109 @@
+"""Laying the source's nuclei out on a patch, in new sizes, shapes and crowds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.ndimage import find_objects
+
+from uda.data.patches import Patch, log_uniform, rotation
+from uda.errors import UserError
+
+MOST_SHAPES, MOST_IMAGES = 3000, 200
+STAMP_DIAMETER = 28
+
+
+@dataclass(frozen=True)
+class Population:
+    """Nuclei of one kind of cell, which resemble each other."""
+
+    diameter: float
+    elongation: float
+    direction: float
+    disorder: float
+
+
+def cut_stamps(images: Sequence[Patch]) -> list[np.ndarray]:
+    """Whole source nuclei at one size, each (H, W, 2): its coverage, and its texture about 0."""
+    chosen = np.unique(np.linspace(0, len(images) - 1, MOST_IMAGES).astype(int))
+    stamps = []
+    for image in (images[int(index)] for index in chosen):
+        assert image.labels is not None
+        height, width = image.labels.shape
+        boxes = [(value, box) for value, box in enumerate(find_objects(image.labels), 1) if box]
+        whole = [(v, (y, x)) for v, (y, x) in boxes if y.start and x.start and y.stop < height and x.stop < width]
+        least_area = max(8, np.count_nonzero(image.labels) / max(len(boxes), 1) / 5)
+        for value, box in (whole or boxes)[: MOST_SHAPES // len(chosen) + 1]:
+            mask = image.labels[box] == value
+            if mask.sum() >= least_area:
+                stamps.append(_stamp(mask, image.pixels[box].mean(axis=2)))
+    if not stamps:
+        raise UserError("The source masks hold no nucleus of 8 pixels or more. Check them with `uda data check`.")
+    return stamps
+
+
+def _stamp(mask: np.ndarray, brightness: np.ndarray) -> np.ndarray:
+    texture = np.where(mask, (brightness[mask].mean() - brightness) / (brightness[mask].std() + 1), 0)
+    stamp = np.pad(np.dstack([mask, texture]).astype(np.float32), ((2, 2), (2, 2), (0, 0)))
+    zoom = STAMP_DIAMETER / np.sqrt(4 * mask.sum() / np.pi)
+    return cv2.resize(stamp, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+
+
+def random_population(rng: np.random.Generator, diameters: Sequence[float]) -> Population:
+    spindle = rng.random() < 0.2
+    return Population(
+        diameter=log_uniform(rng, diameters) * (0.8 if spindle else 1),
+        elongation=log_uniform(rng, (1.6, 3.2) if spindle else (1.0, 1.4)),
+        direction=rng.uniform(0, np.pi),
+        disorder=rng.uniform(0.2, 1.5),
+    )
+
+
+def place_nuclei(
+    rng: np.random.Generator, stamps: Sequence[np.ndarray], populations: Sequence[Population], size: int, coverage: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The label image, the source's texture on it, and each label's population."""
+    labels, texture = np.zeros((size, size), np.int32), np.zeros((size, size), np.float32)
+    kinds, placed = [0], []
+    shares = np.cumsum(rng.dirichlet(np.ones(len(populations))))
+    huddling, covered = rng.uniform(0, 0.7), 0
+    for _ in range(size**2 // 200):
+        if covered >= coverage * size**2:
+            break
+        kind = min(int(np.searchsorted(shares, rng.random())), len(populations) - 1)
+        population = populations[kind]
+        diameter = population.diameter * np.exp(rng.normal(0, 0.17))
+        centre = rng.uniform(-4, size + 4, 2)
+        if placed and rng.random() < huddling:
+            neighbour, its_diameter = placed[rng.integers(len(placed))]
+            centre = neighbour + rotation(rng.uniform(0, 7))[0] * (diameter + its_diameter) * rng.uniform(0.42, 0.65)
+        window, stamp = _warp(rng, stamps[rng.integers(len(stamps))], population, diameter, centre, size)
+        if stamp is None:
+            continue
+        inside = stamp[..., 0] > 0.5
+        free = inside & (labels[window] == 0)
+        area = np.count_nonzero(free)
+        if area == 0 or area < 0.8 * np.count_nonzero(inside):
+            continue
+        labels[window][free], texture[window][free] = len(kinds), stamp[..., 1][free]
+        kinds.append(kind)
+        placed.append((centre, diameter))
+        covered += area
+    return labels, texture, np.array(kinds)
+
+
+def _warp(
+    rng: np.random.Generator, stamp: np.ndarray, population: Population, diameter: float, centre: np.ndarray, size: int
+) -> tuple[tuple[slice, slice], np.ndarray | None]:
+    long = np.sqrt(population.elongation * np.exp(rng.normal(0, 0.15)))
+    heading = rotation(population.direction + rng.normal(0, population.disorder))
+    linear = heading * (long, 1 / long) @ rotation(rng.uniform(0, 7)) * (diameter / STAMP_DIAMETER)
+    middle = (np.array(stamp.shape[1::-1]) - 1) / 2
+    reach = np.abs(linear) @ middle
+    left, top, right, bottom = np.concatenate([centre - reach, centre + reach + 1]).clip(0, size).astype(int).tolist()
+    window = np.s_[top:bottom, left:right]
+    if right <= left or bottom <= top:
+        return window, None
+    to_patch = np.column_stack([linear, centre - (left, top) - linear @ middle])
+    return window, cv2.warpAffine(stamp, to_patch, (right - left, bottom - top))

@@ -1,0 +1,1 @@
+"""Configs, the staged pipeline and studies."""

@@ -1,0 +1,121 @@
+"""A run's data: found, checked, measured and hashed before anything trains."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from detectron2.config import CfgNode
+
+from uda.console import say
+from uda.data.loading import LabelledImages, Reading, load_unlabelled
+from uda.data.patches import Patch
+from uda.datasets.checks import Survey, file_digest, survey
+from uda.datasets.named import PIXEL_SIZE_AT_40X, find_dataset
+from uda.datasets.samples import Dataset, ImageSet
+from uda.errors import UserError, raise_problems
+from uda.inference.loading import is_semantic
+from uda.inference.model_file import MODEL_FILE
+
+# Cultured nuclei spread far wider than sectioned ones, so true scale may move their size only this far.
+PHYSICAL_DIAMETER_RANGE = (0.7, 1.15)
+
+
+@dataclass
+class TrainingData:
+    """All that training may see. The target is images alone."""
+
+    cfg: CfgNode
+    source_files: Dataset
+    source_zoom: float
+    target_files: ImageSet | None
+    digests: dict[str, str]
+
+    def reading(self, modality: str, zoom: float, pixel_size: float) -> Reading:
+        square = self.cfg.INPUT.SIZE if is_semantic(self.cfg) else None
+        channel, invert = self.cfg.DATA.CHANNEL or None, self.cfg.INPUT.INVERT_FLUORESCENCE
+        return Reading(modality, channel, invert, zoom, pixel_size or None, square)
+
+    @cached_property
+    def source(self) -> LabelledImages:
+        data = self.cfg.DATA
+        reading = self.reading(data.SOURCE_MODALITY, self.source_zoom, data.SOURCE_PIXEL_SIZE)
+        return LabelledImages(self.source_files, reading)
+
+    @cached_property
+    def target(self) -> list[Patch]:
+        if self.target_files is None:
+            return []
+        data = self.cfg.DATA
+        reading = self.reading(data.TARGET_MODALITY, data.TARGET_ZOOM, data.TARGET_PIXEL_SIZE)
+        # A trial run of a few steps could not use a large target anyway.
+        share = min(1.0, 5 * self.cfg.SCHEDULE)
+        return load_unlabelled(self.target_files, reading, int(data.TARGET_MEGAPIXELS * share * 1e6))
+
+
+def needs_target(cfg: CfgNode) -> bool:
+    return bool(cfg.SYNTHESIS.NAME or cfg.MODEL.ADAPTATION.LEVELS or cfg.TEACHER.ROUNDS)
+
+
+def prepare(cfg: CfgNode) -> tuple[TrainingData, Dataset | None]:
+    """The training data and the test set. Settings left to the files are filled in, in a copy of `cfg`."""
+    cfg = cfg.clone()
+    data = cfg.DATA
+    if not data.SOURCE:
+        raise UserError("Give the labelled images with --source DIR, or choose a --config that names them.")
+    if needs_target(cfg) and not data.TARGET:
+        raise UserError("This recipe adapts to unlabelled images. Give them with --target DIR.")
+    datasets, surveys = _check(cfg)
+    for role in ("SOURCE", "TARGET"):
+        name = role.lower() if role.lower() in datasets else "source"
+        if data[f"{role}_MODALITY"] == "auto":
+            data[f"{role}_MODALITY"] = surveys[name].modality
+        stated = datasets[name].pixel_size or surveys[name].pixel_size or 0.0
+        data[f"{role}_PIXEL_SIZE"] = data[f"{role}_PIXEL_SIZE"] or (stated if name == role.lower() else data.SOURCE_PIXEL_SIZE)
+    target = datasets["target"].unlabelled() if "target" in datasets else None
+    data.TARGET_ZOOM = data.TARGET_ZOOM or _target_zoom(cfg)
+    digests = {role: found.digest for role, found in surveys.items()}
+    if cfg.MODEL.INIT:
+        start = Path(cfg.MODEL.INIT)
+        digests["init"] = file_digest(start / MODEL_FILE if start.is_dir() else start).hex()
+    source_zoom = _source_zoom(cfg, surveys["source"])
+    return TrainingData(cfg, datasets["source"], source_zoom, target, digests), datasets.get("test")
+
+
+def _check(cfg: CfgNode) -> tuple[dict[str, Dataset], dict[str, Survey]]:
+    datasets, surveys, problems = {}, {}, []
+    root = Path(cfg.DATA.ROOT) if cfg.DATA.ROOT else None
+    for role, split in (("source", "train"), ("target", "train"), ("test", "test")):
+        if not cfg.DATA[role.upper()]:
+            continue
+        labelled = role != "target"
+        try:
+            datasets[role] = find_dataset(cfg.DATA[role.upper()], root, split, with_masks=labelled)
+        except UserError as error:
+            problems.append(f"--{role}: {error}")
+            continue
+        found = surveys[role] = survey(datasets[role], labelled, cfg.DATA.CHANNEL or None, is_semantic(cfg))
+        problems += found.problems
+        if role == "source" and not found.problems and not len(found.diameters):
+            problems.append(f"The masks of {cfg.DATA.SOURCE} are all empty. Objects must be above 0.")
+    raise_problems("The data cannot be used as they are", problems)
+    for role, dataset in datasets.items():
+        say(f"{role.capitalize()}: {dataset.name}, {len(dataset.samples)} images, {surveys[role].modality}")
+    return datasets, surveys
+
+
+def _target_zoom(cfg: CfgNode) -> float:
+    if is_semantic(cfg) or not cfg.DATA.TARGET_PIXEL_SIZE:
+        return 1.0
+    zoom = float(np.clip(cfg.DATA.TARGET_PIXEL_SIZE / PIXEL_SIZE_AT_40X, 0.25, 4))
+    return 1.0 if 0.8 < zoom < 1.25 else zoom
+
+
+def _source_zoom(cfg: CfgNode, source: Survey) -> float:
+    data, wanted = cfg.DATA, cfg.INPUT.SOURCE_DIAMETER
+    known = data.SOURCE_PIXEL_SIZE and data.TARGET_PIXEL_SIZE
+    zoom = data.TARGET_ZOOM * (data.SOURCE_PIXEL_SIZE / data.TARGET_PIXEL_SIZE if known else 1)
+    if wanted and not is_semantic(cfg):
+        diameter = np.median(source.diameters)
+        zoom = wanted / diameter * (np.clip(diameter * zoom / wanted, *PHYSICAL_DIAMETER_RANGE) if known else 1)
+    return 1.0 if abs(zoom - 1) < 0.05 else float(min(zoom, 4))

@@ -1,0 +1,71 @@
+"""The training stage: a config turned into a job for the trainer."""
+
+from pathlib import Path
+
+import torch
+from detectron2.config import CfgNode
+from torch import nn
+
+from uda.data.batches import SegmentationBatches
+from uda.data.patches import Crops, PatchSource
+from uda.engine.processes import local_rank
+from uda.engine.schedules import one_cycle, step_decay
+from uda.engine.teacher import RoundTeacher
+from uda.engine.trainer import Job
+from uda.errors import UserError
+from uda.inference.model_file import build_model, read_model
+from uda.modeling.precision import choose_device, choose_dtype
+from uda.workflow.config import loader_workers, scaled
+from uda.workflow.inputs import TrainingData
+
+
+def initial_model(cfg: CfgNode) -> nn.Module:
+    torch.manual_seed(cfg.SEED)
+    device = choose_device(cfg.MODEL.DEVICE, local_rank())
+    if not cfg.MODEL.INIT:
+        return build_model(cfg, device)
+    try:
+        return build_model(cfg, device, read_model(Path(cfg.MODEL.INIT))[1])
+    except RuntimeError as error:
+        raise UserError(f"{cfg.MODEL.INIT} has another architecture. Leave its MODEL settings as they are.") from error
+
+
+def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
+    solver = cfg.SOLVER
+    groups: dict[tuple[float, float], list] = {}
+    for name, parameter in model.named_parameters():
+        rate = solver.BASE_LR * (solver.ENCODER_LR_FACTOR if ".body." in name else 1)
+        groups.setdefault((rate, solver.WEIGHT_DECAY if parameter.ndim > 1 else 0.0), []).append(parameter)
+    settings = [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()]
+    if solver.OPTIMIZER == "sgd":
+        return torch.optim.SGD(settings, momentum=solver.MOMENTUM, foreach=True)
+    return torch.optim.AdamW(settings, betas=(solver.MOMENTUM, 0.99), fused=True)
+
+
+def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource, folder: Path) -> Job:
+    cfg, solver = data.cfg, data.cfg.SOLVER
+    device, steps = next(model.parameters()).device, scaled(cfg, solver.MAX_ITER)
+    batches = SegmentationBatches(
+        source=labelled,
+        source_count=solver.SOURCE_IMAGES,
+        target=Crops(data.target, cfg.INPUT.SCALES) if cfg.MODEL.ADAPTATION.LEVELS else None,
+        target_count=solver.TARGET_IMAGES,
+        sizes=[round(cfg.INPUT.SIZE * factor / 32) * 32 for factor in cfg.INPUT.SIZE_FACTORS],
+        augmentation=cfg.INPUT.AUGMENTATION,
+    )
+    one_cycle_wanted = solver.LR_SCHEDULE == "one_cycle"
+    return Job(
+        title="Training",
+        folder=folder,
+        model=model.train(),
+        optimizer=build_optimizer(cfg, model),
+        schedule=one_cycle(solver.WARMUP) if one_cycle_wanted else step_decay(solver.WARMUP, solver.LR_DROPS),
+        batches=batches,
+        steps=steps,
+        seed=cfg.SEED,
+        dtype=choose_dtype(cfg.MODEL.PRECISION, device),
+        workers=loader_workers(cfg, device),
+        gradient_clip=solver.GRADIENT_CLIP,
+        average_over=solver.AVERAGE_OVER,
+        teacher=RoundTeacher(cfg, steps, data.target, batches) if cfg.TEACHER.ROUNDS else None,
+    )

@@ -1,0 +1,162 @@
+"""The synthesis and inpainting stages."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+
+import uda.synthesis.renderer  # noqa: F401  (registers the renderer)
+from uda.console import say, warn
+from uda.data.loading import LabelledImages, Reading
+from uda.data.patches import Crops, Patch, PatchSource
+from uda.datasets.layouts import read_folder
+from uda.datasets.samples import Sample
+from uda.engine.processes import local_rank, on_first, shared_map, world_size
+from uda.engine.schedules import hold_then_fade
+from uda.engine.trainer import Job, Trainer
+from uda.errors import UserError
+from uda.inference.model_file import save_weights
+from uda.io.images import read_stored, write_picture
+from uda.io.intensity import BRIGHTFIELD
+from uda.io.labels import read_labels, write_labels
+from uda.io.overlays import outlined
+from uda.modeling.precision import autocast, choose_device, choose_dtype
+from uda.report.sheets import contact_sheet
+from uda.synthesis.contrast import nuclear_contrast
+from uda.synthesis.inpainting import inpaint_unlabelled
+from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, CycleGANSynthesizer, Synthesizer
+from uda.workflow.config import loader_workers, scaled
+from uda.workflow.inputs import TrainingData
+from uda.workflow.stages import Stages, fingerprint
+
+SHEET_ROWS = 6
+PATCHES_MEASURED = 48
+CLEAR_CONTRAST = 0.15
+FEWEST_STEPS_TO_JUDGE = 300
+
+
+def judge_contrast(contrast: float, barely_trained: bool) -> None:
+    if contrast < -CLEAR_CONTRAST and not barely_trained:
+        raise UserError(
+            f"Synthesis painted nuclei as background (nuclear contrast {contrast:.2f}), so every label would be "
+            "wrong. Look at synthesis.png. Keep INPUT.INVERT_FLUORESCENCE on and "
+            "SYNTHESIS.CYCLEGAN.POLARITY_WEIGHT above 0, and check DATA.SOURCE_MODALITY."
+        )
+    if contrast < CLEAR_CONTRAST:
+        warn(f"Synthetic nuclei hardly stand out (contrast {contrast:.2f}). Use a longer --schedule.")
+
+
+def stored_patches(folder: Path) -> LabelledImages:
+    return LabelledImages(read_folder(folder), Reading(BRIGHTFIELD, channel=None, invert=False))
+
+
+def write_patch(folder: Path, name: str, patch: Patch) -> None:
+    assert patch.labels is not None
+    write_picture(folder / "images" / f"{name}.png", patch.pixels)
+    write_labels(folder / "masks" / f"{name}.tif", patch.labels.clip(0))
+
+
+class Synthesis:
+    """Runs the stages before training. Keys name all that each one depends on."""
+
+    def __init__(self, data: TrainingData, stages: Stages) -> None:
+        self.data, self.cfg, self.stages = data, data.cfg, stages
+        cfg = self.cfg
+        self.device = choose_device(cfg.MODEL.DEVICE, local_rank())
+        self.dtype = choose_dtype(cfg.MODEL.PRECISION, self.device)
+        reading = {key: value for key, value in cfg.DATA.items() if key not in ("ROOT", "SOURCE", "TARGET", "TEST", "WORKERS")}
+        sampling = {key: value for key, value in cfg.INPUT.items() if key not in ("SIZE", "SIZE_FACTORS", "AUGMENTATION")}
+        images = [data.digests.get(role) for role in ("source", "target")]
+        common = (images, reading, sampling, cfg.SEED, cfg.SCHEDULE, cfg.MODEL.PRECISION, cfg.SYNTHESIS.FEWEST_NUCLEI)
+        self.cyclegan_key = fingerprint(common, cfg.SYNTHESIS.CYCLEGAN)
+        self.patches_key = fingerprint(common, {k: v for k, v in cfg.SYNTHESIS.items() if k != "INPAINT"})
+        self.key = fingerprint(self.patches_key, cfg.SYNTHESIS.INPAINT)
+
+    @cached_property
+    def synthesizer(self) -> Synthesizer:
+        torch.manual_seed(self.cfg.SEED)
+        kind = SYNTHESIZER_REGISTRY.get(self.cfg.SYNTHESIS.NAME) if self.cfg.SYNTHESIS.NAME else Synthesizer
+        synthesizer = kind(self.cfg, self.data.source, self.data.target)
+        if isinstance(synthesizer, CycleGANSynthesizer):
+            synthesizer.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.stages.run("cyclegan", self.cyclegan_key, lambda folder: self._train_cyclegan(synthesizer, folder))
+            weights = safetensors.torch.load_file(self.stages.root / "cyclegan" / "generator.safetensors")
+            synthesizer.network.to_target.load_state_dict(weights)
+        return synthesizer
+
+    def labelled_patches(self) -> PatchSource:
+        """Run the stages, and return what the segmenter learns from."""
+        settings, root = self.cfg.SYNTHESIS, self.stages.root
+        if not settings.NAME:
+            return Crops(self.data.source, self.cfg.INPUT.SOURCE_SCALES, self.cfg.INPUT.SOURCE_STRETCH)
+        stored = self.synthesizer.stored or settings.INPAINT
+        folder = self.write_patches(None if stored else PATCHES_MEASURED)
+        if settings.INPAINT:
+            self.stages.run("inpainted", self.key, lambda output: self._inpaint(folder, output))
+            on_first(lambda: self._draw_sheet(root / "synthesis", root / "inpainted"))
+            folder = root / "inpainted"
+        return Crops(stored_patches(folder), self.cfg.INPUT.SCALES) if stored else self.synthesizer
+
+    def write_patches(self, count: int | None = None) -> Path:
+        """Make the synthetic dataset, draw its contact sheet and check its contrast."""
+        count = count or scaled(self.cfg, self.cfg.SYNTHESIS.PATCHES, least=16)
+        folder, synthesizer = self.stages.root / "synthesis", self.synthesizer
+        result = self.stages.run("synthesis", fingerprint(self.patches_key, count), lambda to: self._write(to, count))
+        on_first(lambda: self._draw_sheet(folder, None))
+        say(f"Nuclear contrast of the synthetic images: {result['contrast']:.2f} (below 0 would be swapped)")
+        learnt = isinstance(synthesizer, CycleGANSynthesizer)
+        judge_contrast(result["contrast"], learnt and scaled(self.cfg, self.cfg.SYNTHESIS.CYCLEGAN.STEPS) < FEWEST_STEPS_TO_JUDGE)
+        return folder
+
+    def _train_cyclegan(self, synthesizer: CycleGANSynthesizer, folder: Path) -> dict:
+        settings, network = self.cfg.SYNTHESIS.CYCLEGAN, synthesizer.network
+        job = Job(
+            title="CycleGAN",
+            folder=folder,
+            model=network,
+            optimizer=torch.optim.Adam(network.parameters(), settings.LR, (0.5, 0.999), fused=True),
+            schedule=hold_then_fade,
+            batches=synthesizer.training_batch,
+            steps=scaled(self.cfg, settings.STEPS),
+            seed=self.cfg.SEED,
+            dtype=self.dtype,
+            workers=loader_workers(self.cfg, self.device),
+        )
+        Trainer(job).run()
+        on_first(lambda: save_weights(folder / "generator.safetensors", network.to_target.state_dict()))
+        return {"steps": job.steps, "processes": world_size()}
+
+    def _synthesize(self, index: int) -> tuple[np.ndarray, Patch]:
+        with autocast(self.device, self.dtype):
+            return self.synthesizer.synthesize(np.random.default_rng([self.cfg.SEED, index]), self.cfg.SYNTHESIS.SIZE)
+
+    def _write(self, folder: Path, count: int) -> dict:
+        shared_map(lambda index: write_patch(folder, f"{index:06d}", self._synthesize(index)[1]), range(count), "Synthesis")
+        patches = stored_patches(folder)
+        return {"patches": count, "contrast": nuclear_contrast(patches[i] for i in range(min(count, PATCHES_MEASURED)))}
+
+    def _inpaint(self, source: Path, folder: Path) -> dict:
+        def inpaint(sample: Sample) -> None:
+            assert sample.image and sample.mask
+            pixels, labels = read_stored(sample.image).pixels, read_labels(sample.mask)
+            write_patch(folder, sample.name, Patch(inpaint_unlabelled(pixels, labels > 0), labels))
+
+        return {"patches": len(shared_map(inpaint, read_folder(source).samples, "Inpainting"))}
+
+    def _draw_sheet(self, synthetic: Path, inpainted: Path | None) -> None:
+        patches, rng = stored_patches(synthetic), np.random.default_rng(self.cfg.SEED)
+        rows = range(min(SHEET_ROWS, len(patches)))
+        columns: dict[str, Sequence[np.ndarray]] = {
+            "source": [self._synthesize(row)[0] for row in rows],
+            "synthetic": [patches[row].pixels for row in rows],
+        }
+        if inpainted:
+            patches = stored_patches(inpainted)
+            columns["inpainted"] = [patches[row].pixels for row in rows]
+        columns["labels"] = [outlined(patches[row].pixels, patches[row].labels) for row in rows]
+        if self.data.target:
+            columns["real target"] = [self.synthesizer.target.draw(rng, self.cfg.SYNTHESIS.SIZE).pixels for _ in rows]
+        write_picture(self.stages.root / "synthesis.png", contact_sheet(columns))
