@@ -56,11 +56,12 @@ DEFAULTS = {
             "CYCLE_WEIGHT": 10.0,
             "IDENTITY_WEIGHT": 5.0,
             "POLARITY_WEIGHT": 5.0,
+            "NUCLEAR_LEVEL": 0.2,  # source patches are darkened until their median nucleus is this bright; 0 is off
         },
         "RENDERER": {
-            "DIAMETERS": (12.0, 38.0),
+            "DIAMETERS": (13.0, 40.0),
             "COVERAGE": (0.07, 0.55),
-            "DARKNESS": (0.55, 1.4),
+            "DARKNESS": (0.65, 1.4),
             "TEXTURE": 1.0,
             "MARGIN": 0.0,
         },
@@ -89,8 +90,17 @@ DEFAULTS = {
             "NAME": "resnet18.a1_in1k",
             "STAGES": 3,
             "PRETRAINED": True,
+            "WEIGHTS": "",  # a local copy of the pretrained weights
             "FREEZE_NORM": False,
         },
+        "DEFORMABLE": {"STAGES": (), "MASK_HEAD": False, "MODULATED": True, "OFFSET_GROUPS": 1},
+        "PCDF": {
+            "SEPARABLE": False,
+            "FUSE_PREDICTIONS": False,
+            "PRUNE_BELOW": 0.0,  # after training, remove channels whose mean gate is lower
+            "KEPT_CHANNELS": (),  # what pruning left; a model file records it
+        },
+        "DAMFORMER": {"EDAM": True, "CWS": True, "EFF": True},
         "ADAPTATION": {
             "LEVELS": (),  # registered discriminators
             "REWEIGHT": True,

@@ -60,18 +60,21 @@ def tidy(labels: np.ndarray) -> np.ndarray:
     return np.where(labels > 0, ids[regions], labels)
 
 
+@dataclass(frozen=True)
 class Crops:
     """Patches from a set of images, each turned, flipped, scaled and stretched at random."""
 
-    def __init__(
-        self, images: Sequence[Patch], scales: Sequence[float], stretch: float = 1.0, fewest_objects: int = 0
-    ) -> None:
-        self.images, self.scales, self.stretch, self.fewest_objects = images, scales, stretch, fewest_objects
+    images: Sequence[Patch]
+    scales: Sequence[float]
+    stretch: float = 1.0
+    fewest_objects: int = 0
+    whole: bool = False  # a scale of 1 then fits the whole image into the patch
 
     def draw(self, rng: np.random.Generator, size: int) -> Patch:
         for _ in range(MOST_TRIES):
             image = self.images[rng.integers(len(self.images))]
-            window = random_window(rng, image.pixels.shape, size, log_uniform(rng, self.scales), self.stretch)
+            scale = log_uniform(rng, self.scales) * (size / len(image.pixels) if self.whole else 1)
+            window = random_window(rng, image.pixels.shape, size, scale, self.stretch)
             labels = None if image.labels is None else tidy(cut(image.labels, window, size, cv2.INTER_NEAREST))
             if labels is None or labels.max(initial=0) >= self.fewest_objects:
                 break

@@ -12,9 +12,8 @@ from uda.datasets.samples import Dataset, Sample
 from uda.errors import UserError
 from uda.io.images import RGB, read_stored
 from uda.io.intensity import BRIGHTFIELD, modality_of
-from uda.io.labels import read_labels, read_foreground
+from uda.io.labels import LABEL_SUFFIXES, read_foreground, read_labels
 from uda.io.listing import list_files
-from uda.io.labels import LABEL_SUFFIXES
 from uda.io.rasters import Slide, is_slide, raster_of
 from uda.io.reading import check_size, reading
 
@@ -51,7 +50,7 @@ def file_digest(path: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def survey(dataset: Dataset, labelled: bool, channel: str | None = None, semantic: bool = False) -> Survey:
+def survey(dataset: Dataset, labelled: bool, channel: str | None = None, semantic: bool = False, modality: str = "auto") -> Survey:
     """Without `labelled`, no mask is opened or hashed."""
     found = Survey(problems=list(dataset.problems) if labelled else [])
     digest, hashed = hashlib.sha256(), set()
@@ -74,7 +73,9 @@ def survey(dataset: Dataset, labelled: bool, channel: str | None = None, semanti
         except UserError as error:
             found.problems.append(str(error))
     # One dark tile among stained ones is no false-colour image, and needs no channel.
-    found.problems += [text for rgb, text in channel_problems if not rgb or found.modality != BRIGHTFIELD]
+    found.problems += [
+        text for rgb, text in channel_problems if not rgb or BRIGHTFIELD not in (modality, found.modality)
+    ]
     found.digest = digest.hexdigest()
     return found
 

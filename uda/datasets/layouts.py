@@ -10,7 +10,7 @@ from uda.io.labels import LABEL_SUFFIXES
 from uda.io.listing import find_folder, list_files, list_folders
 from uda.io.rasters import RASTER_SUFFIXES
 
-IMAGE_FOLDERS = ("images", "image", "tissue images")
+IMAGE_FOLDERS = ("images", "image", "tissue images", "raw")
 MASK_FOLDERS = ("masks", "mask", "labels", "annotations")
 
 

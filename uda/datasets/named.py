@@ -130,13 +130,17 @@ def _read_path(path: Path, with_masks: bool) -> Dataset:
     return read_folder(path, with_masks)
 
 
-def _named_split(name: str, split: str, data_root: Path | None) -> Dataset:
+def root_folder(name: str, data_root: Path | None) -> Path:
     root = data_root or os.environ.get("UDA_DATA")
     if not root:
         raise UserError(f"Say where the dataset {name} is, with --data-root or $UDA_DATA.")
-    folder = Path(root) / name
+    return Path(root) / name
+
+
+def _named_split(name: str, split: str, data_root: Path | None) -> Dataset:
+    folder = root_folder(name, data_root)
     if not folder.is_dir():
-        raise UserError(f"{folder} does not exist. Get it with `uda data download {name} --data-root {root}`.")
+        raise UserError(f"{folder} does not exist. `uda data download {name}` gets it or says how.")
     splits = NAMED[name](folder)
     if split not in splits:
         raise unknown_name(f"split of {folder}", split, splits)

@@ -66,9 +66,10 @@ def on_first(work: Callable[[], R]) -> R:
     return on_all(lambda: work() if rank() == 0 else None)[0]  # type: ignore[return-value]
 
 
-def shared_map(function: Callable[[T], R], items: Sequence[T], title: str) -> list[R]:
+def shared_map(function: Callable[[T], R], items: Sequence[T], title: str, bar: bool = True) -> list[R]:
     """`map`, with the items dealt among the processes. Each gets all the results, in order."""
-    parts = on_all(lambda: [function(item) for item in track(items[rank() :: world_size()], title)])
+    mine = items[rank() :: world_size()]
+    parts = on_all(lambda: [function(item) for item in (track(mine, title) if bar else mine)])
     return [parts[index % world_size()][index // world_size()] for index in range(len(items))]
 
 

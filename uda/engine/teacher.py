@@ -11,8 +11,8 @@ from torch import nn
 from uda.data.batches import SegmentationBatches
 from uda.data.patches import DOUBTFUL, Crops, Patch
 from uda.engine.processes import shared_map
+from uda.inference.instances import InstancePredictor
 from uda.inference.loading import predictor_for
-from uda.inference.predictor import InstancePredictor
 from uda.io.rasters import ArrayRaster
 from uda.synthesis.backgrounds import Background, erase_nuclei, stained_blobs
 from uda.synthesis.inpainting import grow

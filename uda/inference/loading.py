@@ -5,8 +5,10 @@ from pathlib import Path
 from detectron2.config import CfgNode
 from torch import nn
 
+from uda.inference.instances import InstancePredictor
 from uda.inference.model_file import build_model, read_model
-from uda.inference.predictor import InstancePredictor, Predictor
+from uda.inference.predictor import Predictor
+from uda.inference.semantic import SemanticPredictor
 from uda.io.reading import reading
 from uda.modeling.precision import choose_device
 
@@ -16,7 +18,7 @@ def is_semantic(cfg: CfgNode) -> bool:
 
 
 def predictor_for(model: nn.Module, cfg: CfgNode) -> Predictor:
-    return InstancePredictor(model, cfg)
+    return (SemanticPredictor if is_semantic(cfg) else InstancePredictor)(model, cfg)
 
 
 def load_predictor(

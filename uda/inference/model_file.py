@@ -36,7 +36,7 @@ def save_model(path: Path, model: nn.Module, cfg: CfgNode) -> None:
     cfg = cfg.clone()
     # Models get passed around; the folders of whoever trained one stay behind.
     cfg.DATA.ROOT = ""
-    for node, key in ((cfg.DATA, "SOURCE"), (cfg.DATA, "TARGET"), (cfg.DATA, "TEST"), (cfg.MODEL, "INIT")):
+    for node, key in ((cfg.DATA, "SOURCE"), (cfg.DATA, "TARGET"), (cfg.DATA, "TEST"), (cfg.MODEL, "INIT"), (cfg.MODEL.ENCODER, "WEIGHTS")):
         node[key] = Path(node[key]).name
     weights = {name: value for name, value in model.state_dict().items() if not name.startswith(TRAINING_ONLY)}
     header = {"format_version": str(FORMAT_VERSION), "config": json.dumps(cfg)}
@@ -47,11 +47,15 @@ def save_weights(path: Path, weights: dict[str, Tensor], header: dict[str, str] 
     write_bytes(path, safetensors.torch.save({name: value.cpu().contiguous() for name, value in weights.items()}, header))
 
 
-def read_model(path: Path) -> tuple[CfgNode, dict[str, Tensor]]:
-    """The config and weights of a model file or a run folder."""
+def model_path(path: Path) -> Path:
+    """A model file as it is, or that of a run folder."""
     if path.is_dir() and not (path / MODEL_FILE).exists():
         raise UserError(f"{path} holds no {MODEL_FILE}. Finish the run with `uda train --resume`.")
-    path = path / MODEL_FILE if path.is_dir() else path
+    return path / MODEL_FILE if path.is_dir() else path
+
+
+def read_model(path: Path) -> tuple[CfgNode, dict[str, Tensor]]:
+    path = model_path(path)
     with reading(path):
         with safetensors.safe_open(path, "pt") as file:
             header = file.metadata() or {}

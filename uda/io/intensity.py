@@ -23,9 +23,9 @@ def modality_of(image: StoredImage) -> str:
         return FLUORESCENCE
     sample = np.nan_to_num(image.pixels[::4, ::4].astype(np.float32))
     if image.channels == RGB and np.ptp(sample, axis=2).any():
-        # Transmitted light fills every channel; a false-colour image leaves one nearly empty.
-        scanned = sample[sample.any(axis=2)]
-        lit = np.median(scanned.min(axis=1)) > 0.15 * np.percentile(scanned, 99.9)
+        # Transmitted light reaches two channels nearly everywhere; false colours leave most pixels dark.
+        scanned = np.sort(sample[sample.any(axis=2)], axis=1)
+        lit = np.median(scanned[:, 1]) > 0.2 * np.percentile(scanned, 99.9)
     else:
         lit = np.median(sample) > 0.5 * full_scale(image.pixels)
     return BRIGHTFIELD if lit else FLUORESCENCE

@@ -58,14 +58,14 @@ class Nuclei:
             self._index[cell].append(len(self.items))
         self.items.append(nucleus)
 
-    def labels(self, window: Window | None = None) -> np.ndarray:
-        """The label image of a window, or of the whole image."""
+    def labels(self, window: Window | None = None, step: int = 1) -> np.ndarray:
+        """The label image of a window, or of the whole image, at every `step`th pixel."""
         top, left, bottom, right = window = window or (0, 0, *self.shape)
-        labels = np.zeros((bottom - top, right - left), np.int32)
+        labels = np.zeros((-((top - bottom) // step), -((left - right) // step)), np.int32)
         for index in {index for cell in _cells(window) for index in self._index.get(cell, ())}:
             nucleus = self.items[index]
-            y, x = nucleus.top - top, nucleus.left - left
-            part = labels[max(y, 0) : max(y + nucleus.height, 0), max(x, 0) : max(x + nucleus.width, 0)]
-            if part.size:
-                part[nucleus.mask[max(-y, 0) :, max(-x, 0) :][: part.shape[0], : part.shape[1]]] = index + 1
+            row, column = max(-((top - nucleus.top) // step), 0), max(-((left - nucleus.left) // step), 0)
+            mask = nucleus.mask[top + row * step - nucleus.top :: step, left + column * step - nucleus.left :: step]
+            part = labels[row : row + mask.shape[0], column : column + mask.shape[1]]
+            part[mask[: part.shape[0], : part.shape[1]]] = index + 1
         return labels

@@ -9,7 +9,16 @@ import tifffile
 from PIL import Image
 
 from uda.errors import UserError
-from uda.io.images import IMAGE_SUFFIXES, RGB, StoredImage, TIFF_SUFFIXES, plausible_pixel_size, read_stored, resize, tiff_pixel_size
+from uda.io.images import (
+    IMAGE_SUFFIXES,
+    RGB,
+    TIFF_SUFFIXES,
+    StoredImage,
+    plausible_pixel_size,
+    read_stored,
+    resize,
+    tiff_pixel_size,
+)
 from uda.io.intensity import BRIGHTFIELD, FLUORESCENCE, modality_of, to_rgb8
 from uda.io.reading import MAX_IMAGE_PIXELS, MAX_SLIDE_SIDE, reading
 

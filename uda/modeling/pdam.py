@@ -8,6 +8,7 @@ from detectron2.modeling import META_ARCH_REGISTRY, GeneralizedRCNN, build_sem_s
 from torch import Tensor, nn
 
 from uda.modeling.adaptation import Adaptation
+from uda.modeling.deformable import make_deformable
 from uda.modeling.discriminators import Features
 from uda.modeling.semantic import cross_entropy, foreground_logit
 
@@ -34,6 +35,8 @@ class PDAM(GeneralizedRCNN):
     def from_config(cls, cfg: CfgNode) -> dict:
         parts = super().from_config(cfg)
         pyramid = parts["backbone"].output_shape()
+        if cfg.MODEL.DEFORMABLE.MASK_HEAD:
+            make_deformable(parts["roi_heads"].mask_head, cfg.MODEL.DEFORMABLE.MODULATED, cfg.MODEL.DEFORMABLE.OFFSET_GROUPS)
         return parts | {
             "sem_seg_head": build_sem_seg_head(cfg, pyramid) if cfg.MODEL.SEMANTIC_ON else None,
             "adaptation": Adaptation(cfg, pyramid),

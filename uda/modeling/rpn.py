@@ -9,7 +9,16 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import nms
 
-from uda.modeling.boxes import batch_iou, centred_on_doubt, clip, delta_error, has_area, local_nms, subsample, take
+from uda.modeling.boxes import (
+    batch_iou,
+    centred_on_doubt,
+    clip,
+    delta_error,
+    has_area,
+    local_nms,
+    subsample,
+    take,
+)
 
 
 @dataclass

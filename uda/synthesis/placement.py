@@ -54,7 +54,7 @@ def random_population(rng: np.random.Generator, diameters: Sequence[float]) -> P
     spindle = rng.random() < 0.2
     return Population(
         diameter=log_uniform(rng, diameters) * (0.8 if spindle else 1),
-        elongation=log_uniform(rng, (1.6, 3.2) if spindle else (1.0, 1.4)),
+        elongation=log_uniform(rng, (1.6, 4.0) if spindle else (1.0, 1.4)),
         direction=rng.uniform(0, np.pi),
         disorder=rng.uniform(0.2, 1.5),
     )

@@ -14,6 +14,7 @@ from uda.synthesis.placement import cut_stamps, place_nuclei, random_population
 from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Synthesizer
 
 POPULATIONS = 3
+LEAST_CONTRAST = 0.8  # optical density, summed over the three channels
 NOISE_SIDE = 512
 NOISE_GRAINS = (0.8, 1.2, 1.8, 2.6, 4.0, 7.0)
 
@@ -82,7 +83,7 @@ class StainRenderer(Synthesizer):
         chromatin += 0.13 * self._noise(rng, size, range(3, 6)) + trait(0, 0.12, 0.02) * texture
         nucleoli = (self._noise(rng, size, range(2, 4)) - 1.5).clip(0, 0.6) * trait(-1, 2.5, 0.3).clip(0) * (1 - rim)
         darkness = np.exp(trait(*np.log(self.settings.DARKNESS), 0.15))
-        profile = 1 - hollow * (1 - rim) + variety * trait(-0.2, 0.35, 0.08) * rim
+        profile = 1 - hollow * (1 - rim) + (variety * trait(-0.2, 0.3, 0.08) + 0.3 * hollow) * rim
         amount = darkness * (profile * np.exp(variety * chromatin) + variety * nucleoli) * inside
         # A nucleus takes the place of the tissue that it lies in; a pale one lets some of it show.
         displaced = (darkness + 0.1).clip(0, 0.95) * inside
@@ -91,6 +92,9 @@ class StainRenderer(Synthesizer):
         if self.settings.MARGIN:
             edge = cv2.GaussianBlur(inside.astype(np.float32), (0, 0), focus) ** self.settings.MARGIN
             amount, displaced = amount * edge, displaced * edge
+        density = optical_density(tissue)
+        # However dark the tissue, a typical nucleus stands out from it.
         colour = background.nuclear_density * np.exp(rng.normal(0, 0.05, 3)).astype(np.float32)
-        density = optical_density(tissue) * cv2.merge([1 - displaced] * 3) + cv2.merge([amount * part for part in colour])
+        colour *= max(1, (sum(cv2.mean(density)) + LEAST_CONTRAST) / max(colour.sum(), 1e-3))
+        density = density * cv2.merge([1 - displaced] * 3) + cv2.merge([amount * part for part in colour])
         return from_optical_density(density)

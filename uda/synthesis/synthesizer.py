@@ -42,6 +42,7 @@ class CycleGANSynthesizer(Synthesizer):
         super().__init__(cfg, source, target)
         settings = cfg.SYNTHESIS.CYCLEGAN
         self.size, self.batch_size = settings.SIZE, settings.BATCH
+        self.nuclear_level = settings.NUCLEAR_LEVEL if cfg.INPUT.INVERT_FLUORESCENCE else 0.0
         self.network = CycleGAN(
             width=settings.WIDTH,
             blocks=settings.BLOCKS,
@@ -56,13 +57,24 @@ class CycleGANSynthesizer(Synthesizer):
 
     def training_batch(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
         return {
-            name: stack_pixels([crops.draw(rng, self.size) for _ in range(self.batch_size)]) * 2 - 1
-            for name, crops in (("source", self.source), ("target", self.target))
+            name: stack_pixels([draw(rng, self.size) for _ in range(self.batch_size)]) * 2 - 1
+            for name, draw in (("source", self._draw_source), ("target", self.target.draw))
         }
+
+    def _draw_source(self, rng: np.random.Generator, size: int) -> Patch:
+        """Dim nuclei are darkened, or the generator paints them as pink cytoplasm and the labels mislead."""
+        patch = self.source.draw(rng, size)
+        assert patch.labels is not None
+        if not self.nuclear_level or not (patch.labels > 0).any():
+            return patch
+        typical = np.median(patch.pixels[patch.labels > 0]) / 255
+        gamma = np.clip(np.log(self.nuclear_level) / np.log(np.clip(typical, 0.01, 0.99)), 1, 8)
+        curve = (255 * np.linspace(0, 1, 256) ** gamma).round().astype(np.uint8)
+        return Patch(curve[patch.pixels], patch.labels)
 
     @torch.no_grad()
     def synthesize(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, Patch]:
-        patch = self.source.draw(rng, size)
+        patch = self._draw_source(rng, size)
         device = next(self.network.parameters()).device
         image = (stack_pixels([patch]) * 2 - 1).to(device, memory_format=torch.channels_last)
         pixels = ((self.network.to_target(image)[0].float() + 1) * 127.5).round().byte()

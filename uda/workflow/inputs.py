@@ -15,7 +15,7 @@ from uda.datasets.named import PIXEL_SIZE_AT_40X, find_dataset
 from uda.datasets.samples import Dataset, ImageSet
 from uda.errors import UserError, raise_problems
 from uda.inference.loading import is_semantic
-from uda.inference.model_file import MODEL_FILE
+from uda.inference.model_file import model_path
 
 # Cultured nuclei spread far wider than sectioned ones, so true scale may move their size only this far.
 PHYSICAL_DIAMETER_RANGE = (0.7, 1.15)
@@ -76,8 +76,7 @@ def prepare(cfg: CfgNode) -> tuple[TrainingData, Dataset | None]:
     data.TARGET_ZOOM = data.TARGET_ZOOM or _target_zoom(cfg)
     digests = {role: found.digest for role, found in surveys.items()}
     if cfg.MODEL.INIT:
-        start = Path(cfg.MODEL.INIT)
-        digests["init"] = file_digest(start / MODEL_FILE if start.is_dir() else start).hex()
+        digests["init"] = file_digest(model_path(Path(cfg.MODEL.INIT))).hex()
     source_zoom = _source_zoom(cfg, surveys["source"])
     return TrainingData(cfg, datasets["source"], source_zoom, target, digests), datasets.get("test")
 
@@ -94,7 +93,8 @@ def _check(cfg: CfgNode) -> tuple[dict[str, Dataset], dict[str, Survey]]:
         except UserError as error:
             problems.append(f"--{role}: {error}")
             continue
-        found = surveys[role] = survey(datasets[role], labelled, cfg.DATA.CHANNEL or None, is_semantic(cfg))
+        modality = cfg.DATA.SOURCE_MODALITY if role == "source" else cfg.DATA.TARGET_MODALITY
+        found = surveys[role] = survey(datasets[role], labelled, cfg.DATA.CHANNEL or None, is_semantic(cfg), modality)
         problems += found.problems
         if role == "source" and not found.problems and not len(found.diameters):
             problems.append(f"The masks of {cfg.DATA.SOURCE} are all empty. Objects must be above 0.")

@@ -1,22 +1,29 @@
 """The training stage: a config turned into a job for the trainer."""
 
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from detectron2.config import CfgNode
 from torch import nn
 
-from uda.data.batches import SegmentationBatches
+from uda.console import say
+from uda.data.batches import SegmentationBatches, stack_pixels
 from uda.data.patches import Crops, PatchSource
 from uda.engine.processes import local_rank
 from uda.engine.schedules import one_cycle, step_decay
 from uda.engine.teacher import RoundTeacher
 from uda.engine.trainer import Job
 from uda.errors import UserError
+from uda.inference.loading import is_semantic
 from uda.inference.model_file import build_model, read_model
+from uda.layers.pruning import prune
 from uda.modeling.precision import choose_device, choose_dtype
 from uda.workflow.config import loader_workers, scaled
 from uda.workflow.inputs import TrainingData
+
+CALIBRATION_IMAGES = 64
 
 
 def initial_model(cfg: CfgNode) -> nn.Module:
@@ -48,7 +55,7 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
     batches = SegmentationBatches(
         source=labelled,
         source_count=solver.SOURCE_IMAGES,
-        target=Crops(data.target, cfg.INPUT.SCALES) if cfg.MODEL.ADAPTATION.LEVELS else None,
+        target=Crops(data.target, cfg.INPUT.SCALES, whole=is_semantic(cfg)) if cfg.MODEL.ADAPTATION.LEVELS else None,
         target_count=solver.TARGET_IMAGES,
         sizes=[round(cfg.INPUT.SIZE * factor / 32) * 32 for factor in cfg.INPUT.SIZE_FACTORS],
         augmentation=cfg.INPUT.AUGMENTATION,
@@ -69,3 +76,16 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
         average_over=solver.AVERAGE_OVER,
         teacher=RoundTeacher(cfg, steps, data.target, batches) if cfg.TEACHER.ROUNDS else None,
     )
+
+
+def pruned(model: Any, data: TrainingData) -> tuple[nn.Module, CfgNode]:
+    """The model and its config after PCDF's pruning, if that is asked for."""
+    cfg = data.cfg.clone()
+    if cfg.MODEL.PCDF.PRUNE_BELOW:
+        rng, crops = np.random.default_rng(cfg.SEED), Crops(data.target or data.source, (1, 1), whole=is_semantic(cfg))
+        images = stack_pixels([crops.draw(rng, cfg.INPUT.SIZE) for _ in range(CALIBRATION_IMAGES)]) * 255
+        chunks = images.to(next(model.parameters()).device).split(8)
+        kept = prune(model.backbone.pcdf, lambda: [model.extract(chunk) for chunk in chunks], cfg.MODEL.PCDF.PRUNE_BELOW)
+        say(f"Pruning kept {kept} of {cfg.MODEL.FPN.OUT_CHANNELS} channels in the fusion units")
+        cfg.MODEL.PCDF.KEPT_CHANNELS = kept
+    return model, cfg

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from uda.io.atomic import write_json
 from uda.io.reading import read_json
 
 RECORD = "stage.json"
+SUPERSEDED = "superseded"
 
 
 def fingerprint(*parts: Any) -> str:
@@ -36,7 +38,7 @@ class Stages:
     def run(self, name: str, key: str, work: Callable[[Path], dict], shareable: bool = True) -> dict:
         """Fill the folder `name` by `work`, unless it is finished under this key. Returns what `work` did."""
         folder = self.root / name
-        if self.shared is None or not shareable or on_first(lambda: _is_finished(folder, key)):
+        if self.shared is None or not shareable or on_first(lambda: is_finished(folder, key)):
             return _run_in(folder, key, work)
         common = self.shared / f"{name}-{key}"
         common.parent.mkdir(parents=True, exist_ok=True)
@@ -50,7 +52,7 @@ class Stages:
         return result
 
 
-def _is_finished(folder: Path, key: str) -> bool:
+def is_finished(folder: Path, key: str) -> bool:
     record = read_record(folder)
     return record.get("key") == key and "result" in record
 
@@ -66,17 +68,29 @@ def _run_in(folder: Path, key: str, work: Callable[[Path], dict]) -> dict:
 
 
 def _open(folder: Path, key: str) -> dict:
-    record = read_record(folder)
-    if record.get("key") == key:
-        return record
-    if record:
-        say(f"The settings or data of {folder} have changed, so it is made again.")
-        write_json(folder / RECORD, {"key": None})
-        for path in folder.iterdir():
-            if path.name != RECORD:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-    write_json(folder / RECORD, {"key": key})
-    return {}
+    if read_record(folder).get("key") != key:
+        if _set_aside(folder):
+            say(f"{folder} was made with other settings or data. It is kept in {SUPERSEDED}/ and made anew.")
+        earlier = folder.parent / SUPERSEDED / f"{folder.name}-{key}"
+        if earlier.exists():
+            earlier.rename(folder)
+        else:
+            write_json(folder / RECORD, {"key": key})
+    return read_record(folder)
+
+
+def _set_aside(folder: Path) -> bool:
+    """A mistyped flag must not cost hours of training, so nothing is deleted."""
+    if not folder.exists():
+        return False
+    if all(path.name.startswith(".") for path in folder.iterdir()):
+        shutil.rmtree(folder)
+        return False
+    aside = folder.parent / SUPERSEDED / f"{folder.name}-{read_record(folder).get('key', time.time_ns())}"
+    shutil.rmtree(aside, ignore_errors=True)
+    aside.parent.mkdir(exist_ok=True)
+    folder.rename(aside)
+    return True
 
 
 def _close(folder: Path, key: str, result: dict) -> None:

@@ -12,23 +12,23 @@ import uda.synthesis.renderer  # noqa: F401  (registers the renderer)
 from uda.console import say, warn
 from uda.data.loading import LabelledImages, Reading
 from uda.data.patches import Crops, Patch, PatchSource
+from uda.datasets.folders import write_sample
 from uda.datasets.layouts import read_folder
-from uda.datasets.samples import Sample
 from uda.engine.processes import local_rank, on_first, shared_map, world_size
 from uda.engine.schedules import hold_then_fade
 from uda.engine.trainer import Job, Trainer
 from uda.errors import UserError
+from uda.inference.loading import is_semantic
 from uda.inference.model_file import save_weights
-from uda.io.images import read_stored, write_picture
+from uda.io.images import write_picture
 from uda.io.intensity import BRIGHTFIELD
-from uda.io.labels import read_labels, write_labels
 from uda.io.overlays import outlined
 from uda.modeling.precision import autocast, choose_device, choose_dtype
 from uda.report.sheets import contact_sheet
 from uda.synthesis.contrast import nuclear_contrast
-from uda.synthesis.inpainting import inpaint_unlabelled
 from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, CycleGANSynthesizer, Synthesizer
 from uda.workflow.config import loader_workers, scaled
+from uda.workflow.inpainting import inpaint_sample
 from uda.workflow.inputs import TrainingData
 from uda.workflow.stages import Stages, fingerprint
 
@@ -53,17 +53,11 @@ def stored_patches(folder: Path) -> LabelledImages:
     return LabelledImages(read_folder(folder), Reading(BRIGHTFIELD, channel=None, invert=False))
 
 
-def write_patch(folder: Path, name: str, patch: Patch) -> None:
-    assert patch.labels is not None
-    write_picture(folder / "images" / f"{name}.png", patch.pixels)
-    write_labels(folder / "masks" / f"{name}.tif", patch.labels.clip(0))
-
-
 class Synthesis:
     """Runs the stages before training. Keys name all that each one depends on."""
 
-    def __init__(self, data: TrainingData, stages: Stages) -> None:
-        self.data, self.cfg, self.stages = data, data.cfg, stages
+    def __init__(self, data: TrainingData, stages: Stages, sheet: Path) -> None:
+        self.data, self.cfg, self.stages, self.sheet = data, data.cfg, stages, sheet
         cfg = self.cfg
         self.device = choose_device(cfg.MODEL.DEVICE, local_rank())
         self.dtype = choose_dtype(cfg.MODEL.PRECISION, self.device)
@@ -91,7 +85,7 @@ class Synthesis:
         """Run the stages, and return what the segmenter learns from."""
         settings, root = self.cfg.SYNTHESIS, self.stages.root
         if not settings.NAME:
-            return Crops(self.data.source, self.cfg.INPUT.SOURCE_SCALES, self.cfg.INPUT.SOURCE_STRETCH)
+            return Crops(self.data.source, self.cfg.INPUT.SOURCE_SCALES, self.cfg.INPUT.SOURCE_STRETCH, whole=is_semantic(self.cfg))
         stored = self.synthesizer.stored or settings.INPAINT
         folder = self.write_patches(None if stored else PATCHES_MEASURED)
         if settings.INPAINT:
@@ -134,17 +128,17 @@ class Synthesis:
             return self.synthesizer.synthesize(np.random.default_rng([self.cfg.SEED, index]), self.cfg.SYNTHESIS.SIZE)
 
     def _write(self, folder: Path, count: int) -> dict:
-        shared_map(lambda index: write_patch(folder, f"{index:06d}", self._synthesize(index)[1]), range(count), "Synthesis")
+        def write(index: int) -> None:
+            patch = self._synthesize(index)[1]
+            write_sample(folder, f"{index:06d}", patch.pixels, patch.labels)
+
+        shared_map(write, range(count), "Synthesis")
         patches = stored_patches(folder)
         return {"patches": count, "contrast": nuclear_contrast(patches[i] for i in range(min(count, PATCHES_MEASURED)))}
 
     def _inpaint(self, source: Path, folder: Path) -> dict:
-        def inpaint(sample: Sample) -> None:
-            assert sample.image and sample.mask
-            pixels, labels = read_stored(sample.image).pixels, read_labels(sample.mask)
-            write_patch(folder, sample.name, Patch(inpaint_unlabelled(pixels, labels > 0), labels))
-
-        return {"patches": len(shared_map(inpaint, read_folder(source).samples, "Inpainting"))}
+        samples = read_folder(source).samples
+        return {"patches": len(shared_map(lambda sample: inpaint_sample(sample, folder), samples, "Inpainting"))}
 
     def _draw_sheet(self, synthetic: Path, inpainted: Path | None) -> None:
         patches, rng = stored_patches(synthetic), np.random.default_rng(self.cfg.SEED)
@@ -159,4 +153,4 @@ class Synthesis:
         columns["labels"] = [outlined(patches[row].pixels, patches[row].labels) for row in rows]
         if self.data.target:
             columns["real target"] = [self.synthesizer.target.draw(rng, self.cfg.SYNTHESIS.SIZE).pixels for _ in rows]
-        write_picture(self.stages.root / "synthesis.png", contact_sheet(columns))
+        write_picture(self.sheet, contact_sheet(columns))

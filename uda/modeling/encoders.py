@@ -1,12 +1,13 @@
-"""ImageNet backbones from timm, and the necks that go on them."""
+"""ImageNet encoders from timm."""
 
 import timm
 from detectron2.config import CfgNode, configurable
 from detectron2.layers import FrozenBatchNorm2d, ShapeSpec
-from detectron2.modeling import BACKBONE_REGISTRY, FPN, Backbone
+from detectron2.modeling import BACKBONE_REGISTRY, Backbone
 from torch import Tensor
 
 from uda.errors import UserError, unknown_name
+from uda.modeling.deformable import make_deformable
 
 
 @BACKBONE_REGISTRY.register()
@@ -14,7 +15,7 @@ class TimmBackbone(Backbone):
     """The stages of a timm model from stride 4 on, named res2, res3, …"""
 
     @configurable
-    def __init__(self, *, name: str, stages: int, pretrained: bool, freeze_norm: bool) -> None:
+    def __init__(self, *, name: str, stages: int, pretrained: bool, weights: str, freeze_norm: bool, deformable: CfgNode) -> None:
         super().__init__()
         # Only names in timm's own registry pass, so a model file cannot point at a hub or a folder.
         if ":" in name or not timm.is_model(name):
@@ -22,14 +23,20 @@ class TimmBackbone(Backbone):
         strides = timm.create_model(name, features_only=True).feature_info.reduction()
         chosen = [index for index, stride in enumerate(strides) if stride >= 4][:stages]
         try:
-            self.body = timm.create_model(name, features_only=True, out_indices=chosen, pretrained=pretrained)
+            self.body = timm.create_model(name, features_only=True, out_indices=chosen, pretrained=pretrained, pretrained_cfg_overlay={"file": weights} if weights and pretrained else None)
         except (OSError, RuntimeError) as error:
             raise UserError(
                 f"The ImageNet weights of {name} could not be had ({error}). Check the connection to "
-                "huggingface.co, or start from random weights with `MODEL.ENCODER.PRETRAINED False`."
+                "huggingface.co, give their file as MODEL.ENCODER.WEIGHTS, or start from random weights with "
+                "`MODEL.ENCODER.PRETRAINED False`."
             ) from error
         if freeze_norm:
             self.body = FrozenBatchNorm2d.convert_frozen_batchnorm(self.body)
+        for stage in deformable.STAGES:
+            if not 2 <= stage < len(chosen) + 2:
+                raise UserError(f"MODEL.DEFORMABLE.STAGES has {stage}, but the stages are 2 to {len(chosen) + 1}.")
+            layers = self.body.get_submodule(self.body.feature_info.module_name()[stage - 2].replace(".", "_"))
+            make_deformable(layers, deformable.MODULATED, deformable.OFFSET_GROUPS)
         self._out_features = [f"res{stage + 2}" for stage in range(len(chosen))]
         self._out_feature_channels = dict(zip(self._out_features, self.body.feature_info.channels(), strict=True))
         self._out_feature_strides = dict(zip(self._out_features, self.body.feature_info.reduction(), strict=True))
@@ -41,18 +48,10 @@ class TimmBackbone(Backbone):
             "name": encoder.NAME,
             "stages": encoder.STAGES,
             "pretrained": encoder.PRETRAINED,
+            "weights": encoder.WEIGHTS,
             "freeze_norm": encoder.FREEZE_NORM,
+            "deformable": cfg.MODEL.DEFORMABLE,
         }
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         return dict(zip(self._out_features, self.body(images), strict=True))
-
-
-def build_encoder(cfg: CfgNode, input_shape: ShapeSpec) -> Backbone:
-    return BACKBONE_REGISTRY.get(cfg.MODEL.ENCODER.TYPE)(cfg, input_shape)
-
-
-@BACKBONE_REGISTRY.register()
-def build_fpn_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> Backbone:
-    encoder = build_encoder(cfg, input_shape)
-    return FPN(encoder, list(encoder.output_shape()), cfg.MODEL.FPN.OUT_CHANNELS, cfg.MODEL.FPN.NORM)

@@ -1,0 +1,12 @@
+# The field's recipe for polyps, which DAMFormer and PCDF share.
+DATA: {SOURCE: "polyp:train", TEST: "polyp:test", SOURCE_MODALITY: brightfield, TARGET_MODALITY: brightfield, TARGET_MEGAPIXELS: 100}
+INPUT: {SIZE: 352, SIZE_FACTORS: [0.75, 1.0, 1.25], SOURCE_SCALES: [0.9, 1.4], SOURCE_STRETCH: 1.2, SCALES: [0.9, 1.4]}
+MODEL:
+  META_ARCHITECTURE: SemanticSegmenter
+  MASK_ON: false
+  BACKBONE: {NAME: build_encoder}
+  ENCODER: {STAGES: 4}
+  SEM_SEG_HEAD: {NAME: DAMFormerHead, IN_FEATURES: [], CONVS_DIM: 256}
+  # Sizes for the discriminators, should LEVELS turn them on.
+  ADAPTATION: {RAMP: gradient, REVERSAL_SCALE: 0.1, ALPHA_FLOOR: 0.5, ALPHA_CEILING: 1.5, IMAGE_WIDTHS: [64, 64, 64], SEMANTIC_WIDTHS: [16, 32, 32, 32], SEMANTIC_STRIDE: 4}
+SOLVER: {MAX_ITER: 9000, SOURCE_IMAGES: 16, BASE_LR: 1.0e-4}

@@ -1,0 +1,3 @@
+# DAMFormer-M. It wants a GPU.
+_BASE_: polyp_s.yaml
+MODEL: {ENCODER: {NAME: mit-b2}}

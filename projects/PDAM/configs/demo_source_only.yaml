@@ -1,0 +1,5 @@
+# The demo's "before": it learns from the fluorescence as it is.
+_BASE_: demo.yaml
+INPUT: {INVERT_FLUORESCENCE: false}
+SYNTHESIS: {NAME: ""}
+MODEL: {ADAPTATION: {LEVELS: []}}

@@ -1,0 +1,3 @@
+from uda.cli import main
+
+main()

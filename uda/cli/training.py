@@ -1,0 +1,104 @@
+"""Commands that train or make training data."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from uda.cli.options import (
+    Channel,
+    Config,
+    DataRoot,
+    Output,
+    PixelSize,
+    Resume,
+    Schedule,
+    Seed,
+    Settings,
+    Source,
+    Target,
+    as_pairs,
+)
+from uda.errors import require_detectron2
+
+
+def demo(output: Output = Path("runs/demo"), schedule: Schedule = None) -> None:
+    """Run the whole pipeline on synthetic data, with no download."""
+    require_detectron2()
+    from uda.workflow.demo import run_demo
+
+    run_demo(output, schedule or 1.0)
+
+
+def train(
+    output: Output,
+    settings: Settings = None,
+    config: Config = None,
+    data_root: DataRoot = None,
+    source: Source = None,
+    target: Target = None,
+    test: Annotated[str | None, Option(metavar="DIR", help="Labelled images to score the finished model on.")] = None,
+    source_pixel_size: PixelSize = None,
+    target_pixel_size: PixelSize = None,
+    channel: Channel = None,
+    init: Annotated[Path | None, Option(metavar="MODEL", help="A run or model file to start from.")] = None,
+    seed: Seed = None,
+    schedule: Schedule = None,
+    resume: Resume = False,
+    shared_stages: Annotated[Path | None, Option(hidden=True)] = None,
+) -> None:
+    """Synthesize, inpaint, train and evaluate."""
+    require_detectron2()
+    from uda.engine.processes import process_group
+    from uda.workflow import pipeline
+    from uda.workflow.recipes import TrainOptions, choose_config
+
+    options = TrainOptions(config, data_root, source, target, test, source_pixel_size, target_pixel_size, channel, init, seed, schedule, as_pairs(settings))
+    with process_group():
+        pipeline.train(choose_config(options, output if resume else None), output, resume, shared_stages)
+
+
+def synthesize(
+    output: Output,
+    settings: Settings = None,
+    config: Config = None,
+    data_root: DataRoot = None,
+    source: Source = None,
+    target: Target = None,
+    source_pixel_size: PixelSize = None,
+    target_pixel_size: PixelSize = None,
+    channel: Channel = None,
+    seed: Seed = None,
+    schedule: Schedule = None,
+    resume: Resume = False,
+) -> None:
+    """Write labelled patches that look like the target, as a dataset folder."""
+    require_detectron2()
+    from uda.engine.processes import process_group
+    from uda.workflow import pipeline
+    from uda.workflow.recipes import TrainOptions, choose_config
+
+    options = TrainOptions(config, data_root, source, target, "", source_pixel_size, target_pixel_size, channel, None, seed, schedule, as_pairs(settings))
+    with process_group():
+        pipeline.synthesize(choose_config(options), output, resume)
+
+
+def inpaint(dataset: str, output: Output, data_root: DataRoot = None) -> None:
+    """Erase the nuclei that have no label from a dataset of stained images."""
+    from uda.workflow.inpainting import inpaint_dataset
+
+    inpaint_dataset(dataset, output, data_root)
+
+
+def study(
+    file: Annotated[str, Argument(help="A study file, or a name such as pdam/ablation.")],
+    output: Output,
+    data_root: DataRoot = None,
+    schedule: Schedule = None,
+    jobs: Annotated[int, Option(min=1, help="How many runs go side by side.")] = 1,
+) -> None:
+    """Run configs × targets × seeds and write their table."""
+    require_detectron2()
+    from uda.workflow.study import run_study
+
+    run_study(file, output, data_root, schedule or 1.0, jobs)

@@ -1,0 +1,80 @@
+"""Fetching the public datasets that have a direct link."""
+
+import http.client
+import shutil
+import tempfile
+import urllib.request
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from uda.console import say
+from uda.datasets.named import NAMED, root_folder
+from uda.errors import UserError, unknown_name
+from uda.io.listing import list_folders
+
+
+@dataclass(frozen=True)
+class Origin:
+    terms: str
+    archives: tuple[str, ...] = ()
+    directions: str = ""
+
+
+ORIGINS = {
+    "bbbc039": Origin(
+        "Caicedo et al., Cytometry A 2019; Broad Bioimage Benchmark Collection. CC0.",
+        tuple(f"https://data.broadinstitute.org/bbbc/BBBC039/{part}.zip" for part in ("images", "masks", "metadata")),
+    ),
+    "tnbc": Origin(
+        "Naylor et al., IEEE TMI 2019. Reported as CC BY 4.0.",
+        ("https://zenodo.org/records/1175282/files/TNBC_NucleiSegmentation.zip",),
+    ),
+    "kumar": Origin(
+        "Kumar et al., IEEE TMI 2017. Reported as CC BY-NC-SA 4.0: no commercial use.",
+        directions="Get the training data from https://monuseg.grand-challenge.org/Data/ and put its "
+        "'Tissue Images' and 'Annotations' folders in kumar/ under your data root.",
+    ),
+    "polyp": Origin(
+        "Jha et al. 2020; Bernal et al. 2012, 2015. For research and education only.",
+        directions="Follow the links at https://github.com/DengPingFan/PraNet and put TrainDataset and "
+        "TestDataset in polyp/ under your data root.",
+    ),
+}
+
+
+def download_dataset(name: str, data_root: Path | None) -> None:
+    """The dataset's folder appears only once it is whole."""
+    name = name.lower()
+    if name not in ORIGINS:
+        raise unknown_name("dataset", name, ORIGINS)
+    origin = ORIGINS[name]
+    if not origin.archives:
+        raise UserError(f"{name} has no direct link. {origin.directions}\nCredit and terms: {origin.terms}")
+    folder = root_folder(name, data_root)
+    if folder.exists():
+        say(f"{folder} exists already, and is left as it is.")
+        return
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".partial-{name}-", dir=folder.parent) as scratch:
+        unpacked = Path(scratch) / "unpacked"
+        for url in origin.archives:
+            _fetch(url, Path(scratch) / "archive.zip", unpacked)
+        wrappers = list_folders(unpacked)
+        unpacked = wrappers[0] if len(wrappers) == 1 else unpacked
+        whole = NAMED[name](unpacked)["all"]
+        if not whole.samples:
+            raise UserError(f"The download of {name} holds no images in the expected layout. Nothing was kept.")
+        unpacked.rename(folder)
+    say(f"{len(whole.samples)} images are in {folder}\nCredit and terms: {origin.terms}")
+
+
+def _fetch(url: str, archive: Path, folder: Path) -> None:
+    say(f"Downloading {url}")
+    try:
+        with urllib.request.urlopen(url, timeout=60) as response, archive.open("wb") as file:
+            shutil.copyfileobj(response, file)
+        with zipfile.ZipFile(archive) as packed:
+            packed.extractall(folder)  # it checks each CRC, and keeps every path inside the folder
+    except (OSError, http.client.HTTPException, zipfile.BadZipFile) as error:
+        raise UserError(f"{url} could not be fetched whole ({error}). Nothing was kept; try again.") from error

@@ -1,0 +1,28 @@
+"""The label-free health score."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+POOR, SOUND = 0.25, 0.45
+
+
+def overlap_counts(found: np.ndarray, surely_stained: np.ndarray, maybe_stained: np.ndarray) -> dict[str, float]:
+    """The share of the haematoxylin that nuclei cover, and the share of the nuclei that lies on some."""
+    return {
+        "coverage": np.count_nonzero(found & surely_stained) / max(np.count_nonzero(surely_stained), 1),
+        "purity": np.count_nonzero(found & maybe_stained) / max(np.count_nonzero(found), 1),
+    }
+
+
+def health_score(images: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """The mean of each part, and under "score" their product, so that failing any one fails the whole."""
+    parts = pd.DataFrame(images).mean()
+    return {"score": float(parts.prod()), **parts.to_dict()}
+
+
+def describe_health(health: Mapping[str, float]) -> str:
+    parts = " × ".join(f"{name} {value:.2f}" for name, value in health.items() if name != "score")
+    verdict = "poor: do not trust this model" if health["score"] < POOR else "doubtful: look at overlays" if health["score"] < SOUND else "sound"
+    return f"{health['score']:.2f} ({parts}), {verdict}"

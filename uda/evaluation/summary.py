@@ -1,0 +1,45 @@
+"""Scores by image, gathered into the `scores.json` form and into tables."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+from rich.table import Table
+from rich.text import Text
+
+from uda.datasets.samples import Sample
+from uda.evaluation.semantic import weighted_dice
+
+
+def summarize(samples: Sequence[Sample], scores: Sequence[Mapping[str, float]]) -> dict:
+    table = pd.DataFrame(scores, index=[sample.name for sample in samples])
+    summary = {
+        "mean": table.mean().to_dict(),
+        "sd": table.std().fillna(0).to_dict(),
+        "images": table.to_dict("index"),
+        "patients": {sample.name: sample.patient for sample in samples if sample.patient},
+    }
+    groups = [sample.group for sample in samples]
+    if len(set(groups)) > 1 and len(set(groups)) < len(groups):
+        summary["groups"] = table.groupby(groups).mean().to_dict("index")
+        if "dice" in table and (wdice := weighted_dice({name: row["dice"] for name, row in summary["groups"].items()})):
+            summary["wdice"] = wdice
+    return summary
+
+
+def by_image(summary: Mapping) -> pd.DataFrame:
+    return pd.DataFrame.from_dict(summary["images"], orient="index").rename_axis("image").reset_index()
+
+
+def score_table(summary: Mapping, with_images: bool = True) -> Table:
+    keys = list(summary["mean"])
+    table = Table("", *keys, box=None, pad_edge=False)
+    table.columns[0].overflow = "fold"
+    rows = (summary["images"] if with_images else {}) | summary.get("groups", {})
+    for name, scores in rows.items():
+        table.add_row(Text(name), *(f"{scores[key]:.3f}" for key in keys))
+    table.add_row(f"mean of {len(summary['images'])}", *(f"{summary['mean'][key]:.3f}" for key in keys), style="bold")
+    table.add_row("± sd", *(f"{summary['sd'][key]:.3f}" for key in keys))
+    if wdice := summary.get("wdice"):
+        lacking = f", without {', '.join(wdice['missing'])}: not comparable with published wDice" if wdice["missing"] else ""
+        table.caption = f"wDice {wdice['value']:.3f} over {len(wdice['sets'])} sets{lacking}"
+    return table

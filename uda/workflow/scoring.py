@@ -1,0 +1,57 @@
+"""The last stage: the saved model scored on the test set. Nothing here flows back into training."""
+
+from pathlib import Path
+
+import numpy as np
+
+from uda.datasets.samples import Dataset, Sample
+from uda.engine.processes import on_first, shared_map
+from uda.evaluation.instances import instance_scores
+from uda.evaluation.semantic import semantic_scores
+from uda.evaluation.summary import summarize
+from uda.inference.instances import InstancePredictor
+from uda.inference.predictor import Predictor
+from uda.inference.semantic import SemanticPredictor
+from uda.io.images import write_picture
+from uda.io.labels import read_foreground, read_labels, write_labels
+from uda.io.masks import objects_in
+from uda.io.rasters import Raster, open_raster, read_whole
+from uda.report.mistakes import marked
+
+LARGEST_PICTURE = 1024
+
+
+def score_test_set(predictor: Predictor, test: Dataset, folder: Path) -> dict:
+    """Write the predictions and pictures of the best and the worst into `folder`, and return the scores."""
+    data = predictor.cfg.DATA
+
+    def open_image(sample: Sample) -> Raster:
+        assert sample.image
+        raster = open_raster(sample.image, data.TARGET_MODALITY, data.CHANNEL or None)
+        raster.pixel_size = raster.pixel_size or test.pixel_size
+        return raster
+
+    def score(sample: Sample) -> dict[str, float]:
+        assert sample.mask
+        raster, path = open_image(sample), folder / f"{sample.name}.tif"
+        if isinstance(predictor, SemanticPredictor):
+            probability = predictor.probability(raster)
+            write_labels(path, probability > 0.5)
+            return semantic_scores(read_foreground(sample.mask, raster.shape, sample.name), probability)
+        assert isinstance(predictor, InstancePredictor)
+        labels = predictor.find_nuclei(raster).labels()
+        write_labels(path, labels)
+        return instance_scores(read_labels(sample.mask, raster.shape, sample.name), labels)
+
+    def draw(sample: Sample, name: str) -> None:
+        assert sample.mask
+        raster, part = open_image(sample), np.s_[:LARGEST_PICTURE, :LARGEST_PICTURE]
+        read = read_foreground if isinstance(predictor, SemanticPredictor) else read_labels
+        truth, pred = (objects_in(read(path, raster.shape, sample.name)) for path in (sample.mask, folder / f"{sample.name}.tif"))
+        write_picture(folder / "pictures" / f"{name}.png", marked(read_whole(raster)[part], truth[part], pred[part]))
+
+    scores = shared_map(score, test.samples, "Scoring")
+    ranking = np.argsort([next(iter(row.values())) for row in scores], kind="stable")
+    extremes = {"best": test.samples[ranking[-1]], "worst": test.samples[ranking[0]]}
+    on_first(lambda: [draw(sample, name) for name, sample in extremes.items()])
+    return summarize(test.samples, scores) | {"dataset": Path(test.name).name} | {name: sample.name for name, sample in extremes.items()}

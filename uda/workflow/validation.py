@@ -1,0 +1,95 @@
+"""Refusing settings that cannot work, before any time is spent on them."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+from detectron2.config import CfgNode
+from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY, SEM_SEG_HEADS_REGISTRY
+
+import uda.synthesis.renderer  # noqa: F401  (registers the renderer)
+from uda.errors import raise_problems, unknown_name
+from uda.modeling import DISCRIMINATOR_REGISTRY
+from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY
+from uda.workflow.config import flatten
+
+Rule = tuple[Callable[[Any], bool], str]
+
+
+def _between(low: float, high: float = math.inf) -> Rule:
+    wording = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+    return (lambda value: low <= value <= high and math.isfinite(value)), wording
+
+
+def _one_of(*choices: Any) -> Rule:
+    return (lambda value: value in choices), f"one of {', '.join(map(str, choices))}"
+
+
+def _multiple_of(step: int, low: int, high: int) -> Rule:
+    return (lambda value: low <= value <= high and value % step == 0), f"a multiple of {step} from {low} to {high}"
+
+
+RANGE: Rule = (lambda value: len(value) == 2 and 0 < value[0] <= value[1]), "[low, high], both above 0"
+RULES: dict[str, Rule] = {
+    "SEED": _between(0, 2**32),
+    "SCHEDULE": _between(0.0001),
+    **dict.fromkeys(["DATA.SOURCE_PIXEL_SIZE", "DATA.TARGET_PIXEL_SIZE", "DATA.TARGET_ZOOM"], _between(0, 8)),
+    **dict.fromkeys(["DATA.SOURCE_MODALITY", "DATA.TARGET_MODALITY"], _one_of("auto", "fluorescence", "brightfield")),
+    "DATA.TARGET_MEGAPIXELS": _between(0.01),
+    "INPUT.SIZE": _multiple_of(32, 64, 2048),
+    **dict.fromkeys(["INPUT.SOURCE_SCALES", "INPUT.SCALES"], RANGE),
+    **{f"SYNTHESIS.RENDERER.{name}": RANGE for name in ("DIAMETERS", "COVERAGE", "DARKNESS")},
+    **dict.fromkeys(["SYNTHESIS.SIZE", "SYNTHESIS.CYCLEGAN.SIZE"], _multiple_of(4, 32, 2048)),
+    **dict.fromkeys(["SYNTHESIS.PATCHES", "SYNTHESIS.CYCLEGAN.STEPS", "SYNTHESIS.CYCLEGAN.BATCH"], _between(1)),
+    "SYNTHESIS.CYCLEGAN.PADDING": _one_of("reflect", "zeros"),
+    "TEACHER.ROUNDS": _between(0),
+    **dict.fromkeys(["TEACHER.START", "TEACHER.KEEP_SCORE", "TEACHER.DOUBT_SCORE", "SOLVER.WARMUP"], _between(0, 0.99)),
+    "MODEL.DEVICE": _one_of("auto", "cpu", "cuda"),
+    "MODEL.PRECISION": _one_of("auto", "fp32", "bf16", "fp16"),
+    "MODEL.ADAPTATION.RAMP": _one_of("loss", "gradient", "none"),
+    "MODEL.ADAPTATION.SEMANTIC_STRIDE": _one_of(1, 2, 4),
+    "MODEL.ROI_HEADS.NUM_CLASSES": _one_of(1),
+    **{f"MODEL.{head}.POOLER_SAMPLING_RATIO": _between(1, 4) for head in ("ROI_BOX_HEAD", "ROI_MASK_HEAD")},
+    **dict.fromkeys(["SOLVER.MAX_ITER", "SOLVER.SOURCE_IMAGES", "SOLVER.TARGET_IMAGES"], _between(1)),
+    **dict.fromkeys(["SOLVER.BASE_LR", "SYNTHESIS.CYCLEGAN.LR"], _between(0)),
+    "SOLVER.OPTIMIZER": _one_of("adamw", "sgd"),
+    "SOLVER.LR_SCHEDULE": _one_of("one_cycle", "steps"),
+    "TEST.TILE": _between(128, 8192),
+    "TEST.TILE_MARGIN": _between(0, 512),
+    **dict.fromkeys(["TEST.VIEWS", "TEACHER.VIEWS"], _between(1, 8)),
+}
+
+
+def check_settings(cfg: CfgNode, prefix: str = "") -> None:
+    values = dict(flatten(cfg))
+    problems = [
+        f"{key} is {values[key]}, but must be {wording}."
+        for key, (allowed, wording) in RULES.items()
+        if key.startswith(prefix) and not allowed(values[key])
+    ]
+    raise_problems("These settings cannot work", problems)
+
+
+def check_config(cfg: CfgNode) -> None:
+    check_settings(cfg)
+    model = cfg.MODEL
+    registered: list[tuple[str, Collection[str], Any]] = [
+        ("MODEL.META_ARCHITECTURE", [model.META_ARCHITECTURE], META_ARCH_REGISTRY),
+        ("backbone", [model.BACKBONE.NAME, model.ENCODER.TYPE], BACKBONE_REGISTRY),
+        ("MODEL.SEM_SEG_HEAD.NAME", [model.SEM_SEG_HEAD.NAME], SEM_SEG_HEADS_REGISTRY),
+        ("discriminator", model.ADAPTATION.LEVELS, DISCRIMINATOR_REGISTRY),
+        ("SYNTHESIS.NAME", [cfg.SYNTHESIS.NAME], SYNTHESIZER_REGISTRY),
+    ]
+    for kind, names, registry in registered:
+        for name in names:
+            if name and name not in registry:
+                raise unknown_name(kind, name, dict(registry))
+    conflicts = [
+        ("SemanticLevel" in model.ADAPTATION.LEVELS and model.MASK_ON and not model.SEMANTIC_ON, "SemanticLevel needs MODEL.SEMANTIC_ON True, or must leave MODEL.ADAPTATION.LEVELS."),
+        ("InstanceLevel" in model.ADAPTATION.LEVELS and not model.MASK_ON, "A semantic model has no regions. Take InstanceLevel out of MODEL.ADAPTATION.LEVELS."),
+        (model.MASK_ON == (model.META_ARCHITECTURE == "SemanticSegmenter"), "MODEL.MASK_ON must be False for SemanticSegmenter, and only for it."),
+        (model.PCDF.PRUNE_BELOW and model.BACKBONE.NAME != "PCDFBackbone", "Pruning needs MODEL.BACKBONE.NAME PCDFBackbone."),
+        (model.DEFORMABLE.STAGES and model.ENCODER.TYPE != "TimmBackbone", "MODEL.DEFORMABLE.STAGES needs a timm encoder."),
+        (model.ADAPTATION.ALPHA_FLOOR > model.ADAPTATION.ALPHA_CEILING, "MODEL.ADAPTATION.ALPHA_FLOOR is above ALPHA_CEILING."),
+    ]
+    raise_problems("These settings conflict", [message for found, message in conflicts if found])
