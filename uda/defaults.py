@@ -2,10 +2,20 @@
 
 from detectron2.config import CfgNode, get_cfg
 
-KEPT_FROM_DETECTRON2 = (
-    "ANCHOR_GENERATOR BACKBONE FPN KEYPOINT_ON MASK_ON PROPOSAL_GENERATOR RESNETS ROI_BOX_HEAD ROI_HEADS "
-    "ROI_MASK_HEAD RPN SEM_SEG_HEAD"
-).split()
+KEPT_FROM_DETECTRON2 = [
+    "ANCHOR_GENERATOR",
+    "BACKBONE",
+    "FPN",
+    "KEYPOINT_ON",
+    "MASK_ON",
+    "PROPOSAL_GENERATOR",
+    "RESNETS",
+    "ROI_BOX_HEAD",
+    "ROI_HEADS",
+    "ROI_MASK_HEAD",
+    "RPN",
+    "SEM_SEG_HEAD",
+]
 
 DEFAULTS = {
     "SEED": 0,
@@ -56,14 +66,14 @@ DEFAULTS = {
             "CYCLE_WEIGHT": 10.0,
             "IDENTITY_WEIGHT": 5.0,
             "POLARITY_WEIGHT": 5.0,
-            "NUCLEAR_LEVEL": 0.2,  # source patches are darkened until their median nucleus is this bright; 0 is off
+            "CLUTTER": 0.0,  # how much random shading source patches get before translation
         },
         "RENDERER": {
-            "DIAMETERS": (13.0, 40.0),
-            "COVERAGE": (0.07, 0.55),
+            "DIAMETERS": (12.0, 40.0),
+            "COVERAGE": (0.1, 0.6),
             "DARKNESS": (0.65, 1.4),
             "TEXTURE": 1.0,
-            "MARGIN": 0.0,
+            "MARGIN": 0.7,
         },
     },
     "TEACHER": {
@@ -75,7 +85,7 @@ DEFAULTS = {
         "IGNORE_DOUBTFUL": True,
         "GUIDE_INPAINTING": True,
         "DARK": 1.0,
-        "REAL_SHARE": 0.0,
+        "SCALES": (0.8, 1.4),
     },
     "MODEL": {
         "META_ARCHITECTURE": "PDAM",

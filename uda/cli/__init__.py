@@ -11,7 +11,16 @@ from uda.cli import data, results, training
 from uda.errors import UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (training.demo, training.train, training.synthesize, training.inpaint, results.predict, results.evaluate, training.study, results.report):
+for command in (
+    training.demo,
+    training.train,
+    training.synthesize,
+    training.inpaint,
+    results.predict,
+    results.evaluate,
+    training.study,
+    results.report,
+):
     app.command()(command)
 app.add_typer(data.app, name="data")
 

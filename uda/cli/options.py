@@ -9,13 +9,23 @@ from uda.errors import UserError
 
 Output = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 DataRoot = Annotated[Path | None, Option(metavar="DIR", help="Where named datasets lie; else $UDA_DATA.")]
-Channel = Annotated[str | None, Option(metavar="C", help="The nuclear channel of multi-channel images: its name, or its index from 0.")]
-Config = Annotated[str | None, Option(metavar="NAME|FILE", help="Such as pdam/tnbc_cpu; else the best recipe for this device.")]
-Source = Annotated[str | None, Option(metavar="DIR", help="Labelled images: a dataset folder, or a name such as bbbc039.")]
+Channel = Annotated[
+    str | None, Option(metavar="C", help="The nuclear channel of multi-channel images: its name, or its index from 0.")
+]
+Config = Annotated[
+    str | None, Option(metavar="NAME|FILE", help="Such as pdam/tnbc_cpu; else the best recipe for this device.")
+]
+Source = Annotated[
+    str | None, Option(metavar="DIR", help="Labelled images: a dataset folder, or a name such as bbbc039.")
+]
 Target = Annotated[str | None, Option(metavar="DIR", help="Unlabelled images or slides to adapt to.")]
-PixelSize = Annotated[float | None, Option(metavar="UM", min=0.01, max=8, help="µm a pixel, in place of what the files say.")]
+PixelSize = Annotated[
+    float | None, Option(metavar="UM", min=0.01, max=8, help="µm a pixel, in place of what the files say.")
+]
 Seed = Annotated[int | None, Option(metavar="N")]
-Schedule = Annotated[float | None, Option(metavar="X", help="Multiplies the length of every stage: 0.02 to try a set-up.")]
+Schedule = Annotated[
+    float | None, Option(metavar="X", help="Multiplies the length of every stage: 0.02 to try a set-up.")
+]
 Resume = Annotated[bool, Option("--resume", help="Go on from where this output stopped.")]
 Settings = Annotated[list[str] | None, Argument(metavar="[KEY VALUE]...", help="Config keys to set.")]
 

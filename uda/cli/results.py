@@ -27,7 +27,9 @@ def predict(
     from uda.engine.processes import process_group
     from uda.workflow.prediction import PredictOptions, predict_files
 
-    options = PredictOptions(formats.lower().replace(",", " ").split(), pixel_size, tile, views, channel, region, device, data_root)
+    options = PredictOptions(
+        formats.lower().replace(",", " ").split(), pixel_size, tile, views, channel, region, device, data_root
+    )
     with process_group():
         predict_files(model, inputs, output, options)
 
@@ -57,7 +59,9 @@ def evaluate(
 
 def report(
     runs: list[Path],
-    output: Annotated[Path | None, Option(metavar="FILE", help="Else RUN/report.html, or report.html for several.")] = None,
+    output: Annotated[
+        Path | None, Option(metavar="FILE", help="Else RUN/report.html, or report.html for several.")
+    ] = None,
 ) -> None:
     """Write the report of a run, or one that compares several."""
     from uda.console import say

@@ -53,7 +53,20 @@ def train(
     from uda.workflow import pipeline
     from uda.workflow.recipes import TrainOptions, choose_config
 
-    options = TrainOptions(config, data_root, source, target, test, source_pixel_size, target_pixel_size, channel, init, seed, schedule, as_pairs(settings))
+    options = TrainOptions(
+        config,
+        data_root,
+        source,
+        target,
+        test,
+        source_pixel_size,
+        target_pixel_size,
+        channel,
+        init,
+        seed,
+        schedule,
+        as_pairs(settings),
+    )
     with process_group():
         pipeline.train(choose_config(options, output if resume else None), output, resume, shared_stages)
 
@@ -78,7 +91,20 @@ def synthesize(
     from uda.workflow import pipeline
     from uda.workflow.recipes import TrainOptions, choose_config
 
-    options = TrainOptions(config, data_root, source, target, "", source_pixel_size, target_pixel_size, channel, None, seed, schedule, as_pairs(settings))
+    options = TrainOptions(
+        config,
+        data_root,
+        source,
+        target,
+        "",
+        source_pixel_size,
+        target_pixel_size,
+        channel,
+        None,
+        seed,
+        schedule,
+        as_pairs(settings),
+    )
     with process_group():
         pipeline.synthesize(choose_config(options), output, resume)
 

@@ -96,5 +96,8 @@ def _tissue_tiles(raster: Raster, zoom: float, most_pixels: int, rng: np.random.
     coverage = resize(covered, rows, columns).ravel()
     candidates = rng.permutation(np.flatnonzero(coverage >= min(0.3, coverage.max())))
     size = round(side * zoom)
-    corners = [(int(index // columns * side), int(index % columns * side)) for index in candidates[: max(1, most_pixels // size**2)]]
+    corners = [
+        (int(index // columns * side), int(index % columns * side))
+        for index in candidates[: max(1, most_pixels // size**2)]
+    ]
     return [raster.read((top, left, top + side, left + side), (size, size)).copy() for top, left in corners]

@@ -32,7 +32,9 @@ def rotation(angle: float) -> np.ndarray:
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
-def random_window(rng: np.random.Generator, shape: Sequence[int], size: int, scale: float, stretch: float) -> np.ndarray:
+def random_window(
+    rng: np.random.Generator, shape: Sequence[int], size: int, scale: float, stretch: float
+) -> np.ndarray:
     """The 2×3 map from a patch to a turned, flipped and scaled window, inside the image where one fits."""
     aspect = log_uniform(rng, (1 / stretch, stretch)) ** 0.5
     spread = np.diag([aspect * rng.choice([-1, 1]), 1 / aspect]) / scale

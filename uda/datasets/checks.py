@@ -50,7 +50,9 @@ def file_digest(path: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def survey(dataset: Dataset, labelled: bool, channel: str | None = None, semantic: bool = False, modality: str = "auto") -> Survey:
+def survey(
+    dataset: Dataset, labelled: bool, channel: str | None = None, semantic: bool = False, modality: str = "auto"
+) -> Survey:
     """Without `labelled`, no mask is opened or hashed."""
     found = Survey(problems=list(dataset.problems) if labelled else [])
     digest, hashed = hashlib.sha256(), set()

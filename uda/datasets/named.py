@@ -96,12 +96,7 @@ def _polyp(folder: Path) -> Splits:
     return splits
 
 
-NAMED: dict[str, Callable[[Path], Splits]] = {
-    "bbbc039": _bbbc039,
-    "tnbc": _tnbc,
-    "kumar": _kumar,
-    "polyp": _polyp,
-}
+NAMED: dict[str, Callable[[Path], Splits]] = {"bbbc039": _bbbc039, "tnbc": _tnbc, "kumar": _kumar, "polyp": _polyp}
 
 
 def is_named(spec: str) -> bool:

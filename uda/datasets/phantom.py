@@ -24,7 +24,9 @@ def phantom_labels(rng: np.random.Generator, size: int, radius: float, count: in
         x, y = rng.integers(size, size=2).tolist()
         top, left = max(y - reach, 0), max(x - reach, 0)
         near = labels[top : y + reach + 1, left : x + reach + 1]
-        stamp = cv2.ellipse(np.zeros(near.shape, np.uint8), (x - left, y - top), axes, rng.uniform(0, 180), 0, 360, 1, -1)
+        stamp = cv2.ellipse(
+            np.zeros(near.shape, np.uint8), (x - left, y - top), axes, rng.uniform(0, 180), 0, 360, 1, -1
+        )
         if placed < count and not near[stamp > 0].any():
             placed += 1
             near[stamp > 0] = placed
@@ -48,7 +50,9 @@ def stained_phantom(rng: np.random.Generator, size: int = 192, area_each: int = 
     fibres = np.rot90(_noise(rng, size, 7, 1.5), rng.integers(2))
     eosin = (0.5 + 0.16 * fibres + 0.15 * _noise(rng, size, 9)).clip(0.03)
     nuclear = _shading(rng, labels, 0.6, 0.2)
-    density = (1.3 * nuclear + 0.25 * eosin)[..., None] * HAEMATOXYLIN + (eosin * (1 - nuclear).clip(0.3))[..., None] * EOSIN
+    density = (1.3 * nuclear + 0.25 * eosin)[..., None] * HAEMATOXYLIN + (eosin * (1 - nuclear).clip(0.3))[
+        ..., None
+    ] * EOSIN
     return (245 * np.exp(-density) + rng.normal(0, 2, density.shape)).clip(0, 255).astype(np.uint8), labels
 
 

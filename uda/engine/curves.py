@@ -33,7 +33,9 @@ class Curves:
         if broken.any():
             first = int(broken.any(1).nonzero()[0])
             names = [name for name, bad in zip(self._names, broken[first], strict=True) if bad and name != "loss"]
-            raise diverged(f"{', '.join(names) or 'loss'} became NaN or infinite at step {step - len(pending) + first + 1}")
+            raise diverged(
+                f"{', '.join(names) or 'loss'} became NaN or infinite at step {step - len(pending) + first + 1}"
+            )
         self.rows.append({"step": step, "rate": rate, **dict(zip(self._names, pending.mean(0).tolist(), strict=True))})
 
     def write(self, folder: Path) -> None:

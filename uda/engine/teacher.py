@@ -57,5 +57,5 @@ class RoundTeacher:
         if guiding:
             source = copy.copy(source)
             source.backgrounds = [background for _, background in results]  # type: ignore[attr-defined]
-        target = Crops([patch for patch, _ in results], self.cfg.INPUT.SCALES, stretch=1.3)
+        target = Crops([patch for patch, _ in results], self.settings.SCALES, stretch=1.3)
         return replace(self.batches, source=source, target=target)

@@ -24,6 +24,7 @@ from uda.modeling.precision import autocast
 
 Batches = Callable[[np.random.Generator, float], Mapping[str, Any]]
 CHECKPOINT = "checkpoint.pt"
+CHECKPOINTS = 10
 LONGEST_UNSAVED_SECONDS = 300
 STEPS_A_ROW = 20
 
@@ -88,7 +89,7 @@ class Trainer:
     def run(self) -> nn.Module:
         """Train to the last step and return the averaged model."""
         job, batches, saved_at = self.job, self._stream(), time.monotonic()
-        period = max(1, job.steps // 10)
+        period = max(1, job.steps // CHECKPOINTS)
         with deferred_signals() as asked_to_stop:
             for _ in track(range(self.step, job.steps), job.title):
                 self.take_step(next(batches))
@@ -172,7 +173,12 @@ class Trainer:
         for name, part in self._stateful().items():
             if state[name]:
                 part.load_state_dict(state[name])
-        self.step, self.curves, self.teacher_weights = state["step"], Curves(state["curves"]), state["teacher"]
+        self.step, self.curves, self.teacher_weights = (state["step"], Curves(state["curves"]), state["teacher"])
 
     def _stateful(self) -> dict[str, Any]:
-        return {"model": self.job.model, "averaged": self.averaged, "optimizer": self.job.optimizer, "scaler": self.scaler}
+        return {
+            "model": self.job.model,
+            "averaged": self.averaged,
+            "optimizer": self.job.optimizer,
+            "scaler": self.scaler,
+        }

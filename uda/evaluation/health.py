@@ -24,5 +24,11 @@ def health_score(images: Sequence[Mapping[str, float]]) -> dict[str, float]:
 
 def describe_health(health: Mapping[str, float]) -> str:
     parts = " × ".join(f"{name} {value:.2f}" for name, value in health.items() if name != "score")
-    verdict = "poor: do not trust this model" if health["score"] < POOR else "doubtful: look at overlays" if health["score"] < SOUND else "sound"
+    verdict = (
+        "poor: do not trust this model"
+        if health["score"] < POOR
+        else "doubtful: look at overlays"
+        if health["score"] < SOUND
+        else "sound"
+    )
     return f"{health['score']:.2f} ({parts}), {verdict}"

@@ -40,6 +40,8 @@ def score_table(summary: Mapping, with_images: bool = True) -> Table:
     table.add_row(f"mean of {len(summary['images'])}", *(f"{summary['mean'][key]:.3f}" for key in keys), style="bold")
     table.add_row("± sd", *(f"{summary['sd'][key]:.3f}" for key in keys))
     if wdice := summary.get("wdice"):
-        lacking = f", without {', '.join(wdice['missing'])}: not comparable with published wDice" if wdice["missing"] else ""
+        lacking = (
+            f", without {', '.join(wdice['missing'])}: not comparable with published wDice" if wdice["missing"] else ""
+        )
         table.caption = f"wDice {wdice['value']:.3f} over {len(wdice['sets'])} sets{lacking}"
     return table

@@ -63,7 +63,9 @@ def outline_of(nucleus: Nucleus) -> np.ndarray:
 def _write_json_list(path: Path, head: dict, key: str, items: Iterable[dict]) -> None:
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8") as file:
         file.write(json.dumps(head)[:-1] + f', "{key}": [')
-        file.writelines(("," if index else "") + "\n" + json.dumps(item, separators=(",", ":")) for index, item in enumerate(items))
+        file.writelines(
+            ("," if index else "") + "\n" + json.dumps(item, separators=(",", ":")) for index, item in enumerate(items)
+        )
         file.write("\n]}\n")
 
 

@@ -36,7 +36,13 @@ def save_model(path: Path, model: nn.Module, cfg: CfgNode) -> None:
     cfg = cfg.clone()
     # Models get passed around; the folders of whoever trained one stay behind.
     cfg.DATA.ROOT = ""
-    for node, key in ((cfg.DATA, "SOURCE"), (cfg.DATA, "TARGET"), (cfg.DATA, "TEST"), (cfg.MODEL, "INIT"), (cfg.MODEL.ENCODER, "WEIGHTS")):
+    for node, key in (
+        (cfg.DATA, "SOURCE"),
+        (cfg.DATA, "TARGET"),
+        (cfg.DATA, "TEST"),
+        (cfg.MODEL, "INIT"),
+        (cfg.MODEL.ENCODER, "WEIGHTS"),
+    ):
         node[key] = Path(node[key]).name
     weights = {name: value for name, value in model.state_dict().items() if not name.startswith(TRAINING_ONLY)}
     header = {"format_version": str(FORMAT_VERSION), "config": json.dumps(cfg)}
@@ -44,7 +50,9 @@ def save_model(path: Path, model: nn.Module, cfg: CfgNode) -> None:
 
 
 def save_weights(path: Path, weights: dict[str, Tensor], header: dict[str, str] | None = None) -> None:
-    write_bytes(path, safetensors.torch.save({name: value.cpu().contiguous() for name, value in weights.items()}, header))
+    write_bytes(
+        path, safetensors.torch.save({name: value.cpu().contiguous() for name, value in weights.items()}, header)
+    )
 
 
 def model_path(path: Path) -> Path:

@@ -23,7 +23,9 @@ def paste_masks(
         if occupied.size < SMALLEST_AREA:
             continue
         x_step, y_step = soft.shape[1] / (x1 - x0), soft.shape[0] / (y1 - y0)
-        to_mask = np.array([[x_step, 0, (left + 0.5 - x0) * x_step - 0.5], [0, y_step, (top + 0.5 - y0) * y_step - 0.5]])
+        to_mask = np.array(
+            [[x_step, 0, (left + 0.5 - x0) * x_step - 0.5], [0, y_step, (top + 0.5 - y0) * y_step - 0.5]]
+        )
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         whole = cv2.warpAffine(soft, to_mask, occupied.shape[::-1], flags=flags) >= threshold
         count, pieces = cv2.connectedComponents((whole & ~occupied).view(np.uint8), connectivity=4)

@@ -28,10 +28,7 @@ def _parse(path: Path, modified: int) -> CocoImages:
     annotations = defaultdict(list)
     for annotation in content["annotations"]:
         annotations[annotation["image_id"]].append(annotation)
-    return {
-        PureWindowsPath(image["file_name"]).stem: (image, annotations[image["id"]])
-        for image in content["images"]
-    }
+    return {PureWindowsPath(image["file_name"]).stem: (image, annotations[image["id"]]) for image in content["images"]}
 
 
 def read_coco(path: Path, stem: str) -> np.ndarray:

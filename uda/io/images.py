@@ -66,7 +66,7 @@ def _read_tiff(path: Path, palette_as_ids: bool) -> StoredImage:
             pixels = page.colormap.T[pixels[..., 0]]
         elif page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "bu":
             pixels = ~pixels
-        if not planes or "S" in planes and planes["S"] <= 4:
+        if not planes or ("S" in planes and planes["S"] <= 4):
             return from_array(pixels, pixel_size)
         named = [channel.get("Name") for channel in _ome_pixels(tiff).get("Channel", [])]
         if len(named) != pixels.shape[2]:

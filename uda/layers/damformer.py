@@ -73,9 +73,13 @@ class DAMFormerDecoder(nn.Module):
         super().__init__()
         branches = [conv_block(channels, width) for channels in inputs[:-1]]
         deepest = (EDAM if edam else conv_block)(inputs[-1], width)
-        self.branches = nn.ModuleList(nn.Sequential(branch, CWS(width) if cws else nn.Identity()) for branch in (*branches, deepest))
+        self.branches = nn.ModuleList(
+            nn.Sequential(branch, CWS(width) if cws else nn.Identity()) for branch in (*branches, deepest)
+        )
         self.fusion = (EFF if eff else FlatFusion)(width, len(inputs))
         self.classifier = nn.Conv2d(width, classes, 1)
 
     def forward(self, levels: Sequence[Tensor]) -> Tensor:
-        return self.classifier(self.fusion([branch(level) for branch, level in zip(self.branches, levels, strict=True)]))
+        return self.classifier(
+            self.fusion([branch(level) for branch, level in zip(self.branches, levels, strict=True)])
+        )

@@ -94,7 +94,7 @@ class DeformConv2d(nn.Conv2d):
         super().__init__(*args, **kwargs)
         if self.in_channels % offset_groups or isinstance(self.padding, str) or self.padding_mode != "zeros":
             raise ValueError("offset_groups must divide in_channels, and padding must be a number of zeros")
-        self.modulated, self.offset_count = modulated, 2 * offset_groups * self.kernel_size[0] * self.kernel_size[1]
+        self.modulated, self.offset_count = (modulated, 2 * offset_groups * self.kernel_size[0] * self.kernel_size[1])
         geometry: Any = (self.kernel_size, self.stride, self.padding, self.dilation)
         self.offsets = nn.Conv2d(self.in_channels, self.offset_count // 2 * (3 if modulated else 2), *geometry)
         for parameter in self.offsets.parameters():

@@ -13,7 +13,9 @@ class _Node(nn.Module):
         super().__init__()
         hidden = max(1, outputs // 2)
         self.gate = nn.Sequential(nn.Conv2d(skips + below, hidden, 1), nn.ReLU(), nn.Conv2d(hidden, 1, 1), nn.Sigmoid())
-        self.convs = nn.Sequential(conv_block(skips + below, outputs, separable), conv_block(outputs, outputs, separable))
+        self.convs = nn.Sequential(
+            conv_block(skips + below, outputs, separable), conv_block(outputs, outputs, separable)
+        )
 
     def forward(self, skips: Sequence[Tensor], below: Tensor) -> Tensor:
         skip = torch.cat(list(skips), 1)
@@ -28,7 +30,9 @@ class NestedDecoder(nn.Module):
         super().__init__()
         self.columns = nn.ModuleList(
             nn.ModuleList(
-                _Node(inputs[level] + (column - 1) * width, inputs[level + 1] if column == 1 else width, width, separable)
+                _Node(
+                    inputs[level] + (column - 1) * width, inputs[level + 1] if column == 1 else width, width, separable
+                )
                 for level in range(len(inputs) - column)
             )
             for column in range(1, len(inputs))

@@ -70,7 +70,9 @@ class PCDF(nn.Module):
         kept = kept or outputs[:-1]
         self.separable = separable
         self.filters = nn.ModuleList(CSF(a, b, separable) for a, b in zip(inputs, outputs, strict=True))
-        self.projections = nn.ModuleList(nn.Conv2d(deep, k, 1) for (_, deep), k in zip(pairwise(outputs), kept, strict=True))
+        self.projections = nn.ModuleList(
+            nn.Conv2d(deep, k, 1) for (_, deep), k in zip(pairwise(outputs), kept, strict=True)
+        )
         self.fusions = nn.ModuleList(FusionUnit(c, separable, k) for c, k in zip(outputs[:-1], kept, strict=True))
 
     def forward(self, levels: Sequence[Tensor]) -> list[Tensor]:

@@ -18,7 +18,10 @@ def prune(pcdf: PCDF, calibrate: Callable[[], object], threshold: float = 0.1) -
     """
     units: list[Any] = list(pcdf.fusions)
     seen: dict[nn.Module, list[Tensor]] = {unit.ccm.gate: [] for unit in units}
-    hooks = [gate.register_forward_hook(lambda g, means, gates: seen[g].append(torch.stack([means[0], gates]))) for gate in seen]
+    hooks = [
+        gate.register_forward_hook(lambda g, means, gates: seen[g].append(torch.stack([means[0], gates])))
+        for gate in seen
+    ]
     calibrate()
     for hook in hooks:
         hook.remove()

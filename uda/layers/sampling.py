@@ -71,6 +71,8 @@ class FeatureTable:
         # Each axis is spread over a bin's taps first: broadcasts over a tiny last axis are slow.
         taps = 2 * samples
         rows = y.repeat_interleave(taps, 2).repeat(1, 1, size) + x.repeat(1, 1, taps).flatten(1)[:, None]
-        weights = y_weight.repeat_interleave(taps, 2).repeat(1, 1, size) * x_weight.repeat(1, 1, taps).flatten(1)[:, None]
+        weights = (
+            y_weight.repeat_interleave(taps, 2).repeat(1, 1, size) * x_weight.repeat(1, 1, taps).flatten(1)[:, None]
+        )
         pooled = _WeightedRows.apply(self.table, rows.view(-1, taps**2), weights.to(self.table.dtype).view(-1, taps**2))
         return pooled.view(len(boxes), size, size, self.table.shape[1]).permute(0, 3, 1, 2)

@@ -72,7 +72,9 @@ class ImageLevel(Discriminator):
 
 class _Residual(nn.Sequential):
     def __init__(self, width: int) -> None:
-        super().__init__(nn.Conv2d(width, width, 3, padding=1), nn.LeakyReLU(0.2), nn.Conv2d(width, width, 3, padding=1))
+        super().__init__(
+            nn.Conv2d(width, width, 3, padding=1), nn.LeakyReLU(0.2), nn.Conv2d(width, width, 3, padding=1)
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         return F.leaky_relu(features + super().forward(features), 0.2)

@@ -15,7 +15,9 @@ class TimmBackbone(Backbone):
     """The stages of a timm model from stride 4 on, named res2, res3, …"""
 
     @configurable
-    def __init__(self, *, name: str, stages: int, pretrained: bool, weights: str, freeze_norm: bool, deformable: CfgNode) -> None:
+    def __init__(
+        self, *, name: str, stages: int, pretrained: bool, weights: str, freeze_norm: bool, deformable: CfgNode
+    ) -> None:
         super().__init__()
         # Only names in timm's own registry pass, so a model file cannot point at a hub or a folder.
         if ":" in name or not timm.is_model(name):
@@ -23,7 +25,13 @@ class TimmBackbone(Backbone):
         strides = timm.create_model(name, features_only=True).feature_info.reduction()
         chosen = [index for index, stride in enumerate(strides) if stride >= 4][:stages]
         try:
-            self.body = timm.create_model(name, features_only=True, out_indices=chosen, pretrained=pretrained, pretrained_cfg_overlay={"file": weights} if weights and pretrained else None)
+            self.body = timm.create_model(
+                name,
+                features_only=True,
+                out_indices=chosen,
+                pretrained=pretrained,
+                pretrained_cfg_overlay={"file": weights} if weights and pretrained else None,
+            )
         except (OSError, RuntimeError) as error:
             raise UserError(
                 f"The ImageNet weights of {name} could not be had ({error}). Check the connection to "

@@ -41,7 +41,10 @@ class MiTBackbone(Backbone):
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: ShapeSpec) -> dict:
         encoder = cfg.MODEL.ENCODER
-        return {"name": encoder.NAME, "weights": (encoder.WEIGHTS or f"nvidia/{encoder.NAME}") if encoder.PRETRAINED else None}
+        return {
+            "name": encoder.NAME,
+            "weights": (encoder.WEIGHTS or f"nvidia/{encoder.NAME}") if encoder.PRETRAINED else None,
+        }
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         return dict(zip(self._out_features, self.body(images, output_hidden_states=True).hidden_states, strict=True))

@@ -36,7 +36,9 @@ class PDAM(GeneralizedRCNN):
         parts = super().from_config(cfg)
         pyramid = parts["backbone"].output_shape()
         if cfg.MODEL.DEFORMABLE.MASK_HEAD:
-            make_deformable(parts["roi_heads"].mask_head, cfg.MODEL.DEFORMABLE.MODULATED, cfg.MODEL.DEFORMABLE.OFFSET_GROUPS)
+            make_deformable(
+                parts["roi_heads"].mask_head, cfg.MODEL.DEFORMABLE.MODULATED, cfg.MODEL.DEFORMABLE.OFFSET_GROUPS
+            )
         return parts | {
             "sem_seg_head": build_sem_seg_head(cfg, pyramid) if cfg.MODEL.SEMANTIC_ON else None,
             "adaptation": Adaptation(cfg, pyramid),

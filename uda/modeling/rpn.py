@@ -9,16 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import nms
 
-from uda.modeling.boxes import (
-    batch_iou,
-    centred_on_doubt,
-    clip,
-    delta_error,
-    has_area,
-    local_nms,
-    subsample,
-    take,
-)
+from uda.modeling.boxes import batch_iou, centred_on_doubt, clip, delta_error, has_area, local_nms, subsample, take
 
 
 @dataclass
@@ -84,7 +75,9 @@ class BatchedRPN(RPN):
         index, is_object = index[:, :most_positive], is_object[:, :most_positive]
         anchors = scores.anchors[index]
         wanted = take(boxes, batch_iou(anchors, boxes).argmax(2))
-        error = delta_error(take(scores.deltas[:count], index), anchors, wanted, is_object, self.box2box_transform.weights)
+        error = delta_error(
+            take(scores.deltas[:count], index), anchors, wanted, is_object, self.box2box_transform.weights
+        )
         return {
             name: loss.sum(1) * (self.loss_weight[name] / self.batch_size_per_image)
             for name, loss in (("loss_rpn_cls", objectness), ("loss_rpn_loc", error))

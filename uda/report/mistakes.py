@@ -5,7 +5,13 @@ import numpy as np
 from uda.evaluation.mistakes import find_mistakes
 from uda.io.overlays import GREEN, outlined
 
-COLOURS = {"found": GREEN, "missed": (255, 220, 0), "false": (255, 0, 0), "merged": (0, 255, 255), "split": (0, 70, 255)}
+COLOURS = {
+    "found": GREEN,
+    "missed": (255, 220, 0),
+    "false": (255, 0, 0),
+    "merged": (0, 255, 255),
+    "split": (0, 70, 255),
+}
 
 
 def marked(rgb: np.ndarray, truth: np.ndarray, pred: np.ndarray) -> np.ndarray:

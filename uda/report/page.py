@@ -29,7 +29,9 @@ def _gather(run: Path) -> dict[str, Any]:
     def picture(name: str) -> str | None:
         return _embedded((run / name).read_bytes()) if (run / name).exists() else None
 
-    curves = {title: content(f"{stage}/curves.json") for title, stage in (("Segmenter", "training"), ("CycleGAN", "cyclegan"))}
+    curves = {
+        title: content(f"{stage}/curves.json") for title, stage in (("Segmenter", "training"), ("CycleGAN", "cyclegan"))
+    }
     features, health = content("training/features.json"), content("health.json")
     return {
         "manifest": content("manifest.json"),

@@ -8,7 +8,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-PANELS = {"Task losses": r"loss_(?!domain/)", "Domain losses": "loss_domain/", "α": "alpha/", "Discriminator accuracy": "accuracy/"}
+PANELS = {
+    "Task losses": r"loss_(?!domain/)",
+    "Domain losses": "loss_domain/",
+    "α": "alpha/",
+    "Discriminator accuracy": "accuracy/",
+}
 
 
 def _png(figure: Figure) -> bytes:
@@ -24,7 +29,9 @@ def plot_curves(rows: Sequence[Mapping[str, float]]) -> bytes:
     figure = Figure((3.4 * len(panels) + 0.6, 3), layout="constrained")
     for axes, (title, part) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         for name, values in part.items():
-            axes.plot(values, label=str(name).rpartition("/")[2].removeprefix("loss_"), marker="." if len(table) < 5 else "")
+            axes.plot(
+                values, label=str(name).rpartition("/")[2].removeprefix("loss_"), marker="." if len(table) < 5 else ""
+            )
         axes.set(title=title, xlabel="step")
         axes.legend(fontsize=8, frameon=False)
     return _png(figure)
@@ -45,7 +52,9 @@ def plot_rows(runs: pd.DataFrame, key: str) -> bytes:
     rows, targets = list(runs["row"].unique()), runs.groupby("target", sort=False)
     with matplotlib.rc_context({"text.parse_math": False}):  # a $ in a row's name is just a $
         figure = Figure((2.5 + 3 * len(targets), 1 + 0.35 * len(rows)), layout="constrained")
-        for axes, (target, part) in zip(figure.subplots(1, len(targets), squeeze=False, sharey=True)[0], targets, strict=True):
+        for axes, (target, part) in zip(
+            figure.subplots(1, len(targets), squeeze=False, sharey=True)[0], targets, strict=True
+        ):
             axes.barh(range(len(rows)), part.groupby("row")[key].mean().reindex(rows), color="#b9c7e4")
             axes.scatter(part[key], part["row"].map(rows.index), color="#1d2d50", s=14)
             axes.set(title=target, xlabel=key, yticks=range(len(rows)), yticklabels=rows, ylim=(len(rows) - 0.4, -0.6))

@@ -33,13 +33,17 @@ def write_tables(runs: Mapping[RunId, Path], reference: str | None, output: Path
     grouped = by_run.drop(columns="seed").groupby(["target", "row"], sort=False)
     table = grouped.size().to_frame("seeds").join(grouped.mean()).join(grouped.std().add_suffix(" sd"))
     if reference:
-        table = table.join(_against(pd.DataFrame(images, columns=["target", "row", "image", "patient", "score"]), reference))
+        table = table.join(
+            _against(pd.DataFrame(images, columns=["target", "row", "image", "patient", "score"]), reference)
+        )
     shown = _as_text(table, [name for name in by_run if name not in ("target", "row", "seed")], f"Δ {keys[0]} [95%]")
     notes = [f"Δ is against {reference}, with a paired bootstrap interval over patients."] if reference else []
     for target, part in by_run.groupby("target", sort=False):
         if "health" in part and part["health"].nunique() > 2 and part[keys[0]].nunique() > 1:
             rank = part["health"].corr(part[keys[0]], method="spearman")
-            notes.append(f"Health against {keys[0]} on {target}: Spearman {rank:.2f} over {part['health'].count()} runs.")
+            notes.append(
+                f"Health against {keys[0]} on {target}: Spearman {rank:.2f} over {part['health'].count()} runs."
+            )
     markdown = "\n\n".join([_markdown(shown), *map(_escaped, notes)]) + "\n"
     write_csv(output / "runs.csv", by_run)
     write_csv(output / "table.csv", table.reset_index())
@@ -52,7 +56,9 @@ def write_tables(runs: Mapping[RunId, Path], reference: str | None, output: Path
 
 def _against(images: pd.DataFrame, reference: str) -> pd.DataFrame:
     over_seeds = images.groupby(["target", "row", "image", "patient"], as_index=False)["score"].mean()
-    paired = over_seeds.merge(over_seeds[over_seeds["row"] == reference], on=["target", "image", "patient"], suffixes=("", "_reference"))
+    paired = over_seeds.merge(
+        over_seeds[over_seeds["row"] == reference], on=["target", "image", "patient"], suffixes=("", "_reference")
+    )
     paired["difference"] = paired["score"] - paired["score_reference"]
     rows = [
         (target, row, part["difference"].mean(), *paired_interval(part["difference"], part["patient"]))

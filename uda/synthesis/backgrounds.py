@@ -32,7 +32,7 @@ def stained_blobs(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def erase_nuclei(rgb: np.ndarray, sure: np.ndarray, suspect: np.ndarray) -> Background:
     """Take the stain's colour from `sure` pixels, and erase those and the `suspect` ones."""
     typical = np.median(optical_density(rgb)[sure if sure.any() else ...].reshape(-1, 3)[::3], axis=0)
-    holes = grow(sure | suspect, HALO - 1)
+    holes = _with_enclosed(grow(sure | suspect, HALO - 1))
     # Half size is four times as fast, and a fill is smooth anyway.
     height, width = holes.shape
     half = (max(1, width // 2), max(1, height // 2))
@@ -40,6 +40,12 @@ def erase_nuclei(rgb: np.ndarray, sure: np.ndarray, suspect: np.ndarray) -> Back
     fill = cv2.resize(fill_holes(cv2.resize(rgb, half, interpolation=cv2.INTER_AREA), small_holes), (width, height))
     smooth = np.where(holes[..., None], fill, rgb)
     return Background(_lend_texture(smooth, holes), typical.astype(np.float32))
+
+
+def _with_enclosed(holes: np.ndarray) -> np.ndarray:
+    """A vesicular nucleus shows only its rim; its clear inside must go too."""
+    _, islands, statistics, _ = cv2.connectedComponentsWithStats((~holes).view(np.uint8), connectivity=4)
+    return holes | (statistics[:, cv2.CC_STAT_AREA] < LARGEST_NUCLEUS**2 / 3)[islands]
 
 
 def _lend_texture(rgb: np.ndarray, holes: np.ndarray) -> np.ndarray:

@@ -3,9 +3,13 @@
 from itertools import pairwise
 
 import torch
+from skimage.color import hed_from_rgb
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional as F
+
+HAEMATOXYLIN = hed_from_rgb[:, 0].tolist()
+AGREEMENT_WANTED = 0.8
 
 
 class InstanceNorm(nn.Module):
@@ -79,10 +83,12 @@ class HistoryPool(nn.Module):
         return torch.cat(shown)
 
 
-def correlation(first: Tensor, second: Tensor) -> Tensor:
-    """Of the brightness of two batches, image by image, then averaged."""
-    a, b = (images.float().mean(1).flatten(1) for images in (first, second))
-    return F.cosine_similarity(a - a.mean(1, keepdim=True), b - b.mean(1, keepdim=True)).mean()
+def stain_agreement(source: Tensor, stained: Tensor) -> Tensor:
+    """The correlation of the source's darkness with the other image's haematoxylin, for each pair of a batch."""
+    density = -((stained.float() + 1.05) / 2.05).log()
+    a = -source.float().mean(1).flatten(1)
+    b = sum(weight * density[:, channel] for channel, weight in enumerate(HAEMATOXYLIN)).flatten(1)  # type: ignore[union-attr]
+    return F.cosine_similarity(a - a.mean(1, keepdim=True), b - b.mean(1, keepdim=True))
 
 
 class CycleGAN(nn.Module):
@@ -101,7 +107,7 @@ class CycleGAN(nn.Module):
         pool: int = 50,
     ) -> None:
         super().__init__()
-        self.cycle_weight, self.identity_weight, self.polarity_weight = cycle_weight, identity_weight, polarity_weight
+        self.cycle_weight, self.identity_weight, self.polarity_weight = (cycle_weight, identity_weight, polarity_weight)
         self.to_target, self.to_source = (Generator(width, blocks, outer_kernel, padding_mode) for _ in range(2))
         self.critics = nn.ModuleList(PatchCritic(width, critic_halvings) for _ in range(2))
         self.pools = nn.ModuleList(HistoryPool(pool, size) for _ in range(2))
@@ -117,7 +123,9 @@ class CycleGAN(nn.Module):
         same_source, fake_source, cycled_source = self.to_source(torch.cat([both, fake_target])).chunk(3)
         cycled_target = self.to_target(fake_source)
         fooling, judging = [], []
-        for critic, pool, real, fake in zip(self.critics, self.pools, (source, target), (fake_source, fake_target), strict=True):
+        for critic, pool, real, fake in zip(
+            self.critics, self.pools, (source, target), (fake_source, fake_target), strict=True
+        ):
             frozen = {name: weight.detach() for name, weight in critic.named_parameters()}
             fooling.append((functional_call(critic, frozen, fake).float() - 1).square().mean())
             shown = torch.cat([real, pool(fake)]).contiguous(memory_format=torch.channels_last)
@@ -128,8 +136,9 @@ class CycleGAN(nn.Module):
             "loss_critic": judging[0] + judging[1],
             "loss_cycle": F.l1_loss(cycled_source, source) + F.l1_loss(cycled_target, target),
             "loss_identity": F.l1_loss(same_source, source) + F.l1_loss(same_target, target),
-            # Zero while what was dark stays mostly dark; it keeps nuclei from swapping with the background.
-            "loss_polarity": F.relu(0.5 - correlation(source, fake_target)) + F.relu(0.5 - correlation(target, fake_source)),
+            # Zero while haematoxylin lies mostly on the source's nuclei. It stops the generator from swapping
+            # them with the background, and from painting some as pink cytoplasm when the target has fewer.
+            "loss_polarity": F.relu(AGREEMENT_WANTED - stain_agreement(source, fake_target)).mean(),
         }
         weights = (1, 1, self.cycle_weight, self.identity_weight, self.polarity_weight)
         total = torch.stack([weight * loss for weight, loss in zip(weights, figures.values(), strict=True)]).sum()

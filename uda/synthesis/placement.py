@@ -24,6 +24,14 @@ class Population:
     disorder: float
 
 
+@dataclass(frozen=True)
+class Layout:
+    labels: np.ndarray
+    texture: np.ndarray  # of the source's nuclei
+    kinds: np.ndarray  # each label's population, with a spare entry for the background
+    discs: list[tuple[np.ndarray, float]]  # each nucleus's centre and diameter
+
+
 def cut_stamps(images: Sequence[Patch]) -> list[np.ndarray]:
     """Whole source nuclei at one size, each (H, W, 2): its coverage, and its texture about 0."""
     chosen = np.unique(np.linspace(0, len(images) - 1, MOST_IMAGES).astype(int))
@@ -53,7 +61,7 @@ def _stamp(mask: np.ndarray, brightness: np.ndarray) -> np.ndarray:
 def random_population(rng: np.random.Generator, diameters: Sequence[float]) -> Population:
     spindle = rng.random() < 0.2
     return Population(
-        diameter=log_uniform(rng, diameters) * (0.8 if spindle else 1),
+        diameter=rng.uniform(*diameters) * (0.7 if spindle else 1),
         elongation=log_uniform(rng, (1.6, 4.0) if spindle else (1.0, 1.4)),
         direction=rng.uniform(0, np.pi),
         disorder=rng.uniform(0.2, 1.5),
@@ -61,14 +69,17 @@ def random_population(rng: np.random.Generator, diameters: Sequence[float]) -> P
 
 
 def place_nuclei(
-    rng: np.random.Generator, stamps: Sequence[np.ndarray], populations: Sequence[Population], size: int, coverage: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The label image, the source's texture on it, and each label's population."""
+    rng: np.random.Generator,
+    stamps: Sequence[np.ndarray],
+    populations: Sequence[Population],
+    size: int,
+    coverage: float,
+) -> Layout:
     labels, texture = np.zeros((size, size), np.int32), np.zeros((size, size), np.float32)
     kinds, placed = [0], []
     shares = np.cumsum(rng.dirichlet(np.ones(len(populations))))
     huddling, covered = rng.uniform(0, 0.7), 0
-    for _ in range(size**2 // 200):
+    for _ in range(size**2 // 160):
         if covered >= coverage * size**2:
             break
         kind = min(int(np.searchsorted(shares, rng.random())), len(populations) - 1)
@@ -90,7 +101,7 @@ def place_nuclei(
         kinds.append(kind)
         placed.append((centre, diameter))
         covered += area
-    return labels, texture, np.array(kinds)
+    return Layout(labels, texture, np.array(kinds), placed)
 
 
 def _warp(

@@ -1,6 +1,7 @@
 """The stain renderer: source nuclei drawn on the target's own backgrounds by the Beer–Lambert law."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,11 +11,12 @@ from uda.console import track
 from uda.data.patches import Patch, cut, log_uniform, random_window, tidy
 from uda.io.stains import from_optical_density, optical_density
 from uda.synthesis.backgrounds import Background, unguided_background
-from uda.synthesis.placement import cut_stamps, place_nuclei, random_population
+from uda.synthesis.placement import Layout, cut_stamps, place_nuclei, random_population
 from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Synthesizer
 
 POPULATIONS = 3
-LEAST_CONTRAST = 0.8  # optical density, summed over the three channels
+CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+LEAST_CONTRAST = 0.7  # optical density, summed over the three channels
 NOISE_SIDE = 512
 NOISE_GRAINS = (0.8, 1.2, 1.8, 2.6, 4.0, 7.0)
 
@@ -41,10 +43,9 @@ class StainRenderer(Synthesizer):
         tissue = cut(background.pixels, window, size)
         populations = [random_population(rng, self.settings.DIAMETERS) for _ in range(POPULATIONS)]
         coverage = log_uniform(rng, self.settings.COVERAGE)
-        labels, texture, kinds = place_nuclei(rng, self.stamps, populations, size, coverage)
-        labels = self._dent(rng, labels)
-        pixels = self._stain(rng, tissue, background, labels, texture, kinds)
-        return tissue, Patch(pixels, tidy(labels))
+        layout = place_nuclei(rng, self.stamps, populations, size, coverage)
+        layout = replace(layout, labels=self._dent(rng, layout.labels))
+        return tissue, Patch(self._stain(rng, tissue, background, layout), tidy(layout.labels))
 
     def _noise(self, rng: np.random.Generator, size: int, grains: range) -> np.ndarray:
         window = np.c_[np.eye(2), rng.integers(max(1, NOISE_SIDE - size), size=2)].astype(float)
@@ -57,44 +58,59 @@ class StainRenderer(Synthesizer):
         x, y = (grid + amount * self._noise(rng, size, range(4, 6)) for grid in (steps, steps[:, None]))
         return cv2.remap(labels, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
 
-    def _stain(
-        self,
-        rng: np.random.Generator,
-        tissue: np.ndarray,
-        background: Background,
-        labels: np.ndarray,
-        texture: np.ndarray,
-        kinds: np.ndarray,
-    ) -> np.ndarray:
-        size, inside = len(labels), labels > 0
+    def _chromatin(self, rng: np.random.Generator, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+        """How much stain each pixel holds, where a typical nucleus has 1, and how much tissue it displaces."""
+        labels, size, variety = layout.labels, len(layout.labels), self.settings.TEXTURE
 
         def trait(low: float, high: float, scatter: float) -> np.ndarray:
-            """An image of a value that each population draws, and each of its nuclei varies."""
-            values = rng.uniform(low, high, POPULATIONS)[kinds] + rng.normal(0, scatter, len(kinds))
-            return values.astype(np.float32)[labels]
+            """For each label, a value that its population draws and that it varies."""
+            values = rng.uniform(low, high, POPULATIONS)[layout.kinds] + rng.normal(0, scatter, len(layout.kinds))
+            return values.astype(np.float32)
 
-        ids = labels.astype(np.float32)
-        interior = inside & (cv2.morphologyEx(ids, cv2.MORPH_GRADIENT, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) == 0)
-        depth = cv2.distanceTransform(interior.view(np.uint8), cv2.DIST_L2, 3)
-        rim = np.exp(-np.square(depth / np.float32(rng.uniform(1.2, 3.0))))
-        variety = self.settings.TEXTURE
-        hollow = trait(-0.6, 0.75, 0.12).clip(0, 0.85) * variety  # vesicular nuclei are clear within their rim
-        chromatin = (trait(0.05, 0.25, 0.03) + 0.35 * hollow) * self._noise(rng, size, range(3))
-        chromatin += 0.13 * self._noise(rng, size, range(3, 6)) + trait(0, 0.12, 0.02) * texture
-        nucleoli = (self._noise(rng, size, range(2, 4)) - 1.5).clip(0, 0.6) * trait(-1, 2.5, 0.3).clip(0) * (1 - rim)
+        # Large nuclei are often vesicular: clear within a dark rim, with a nucleolus or two.
+        largeness = np.array([0, *(diameter for _, diameter in layout.discs)], np.float32) / self.settings.DIAMETERS[1]
+        hollow = variety * (trait(-0.9, 0.7, 0.12) + 0.6 * largeness).clip(0, 0.92)
         darkness = np.exp(trait(*np.log(self.settings.DARKNESS), 0.15))
-        profile = 1 - hollow * (1 - rim) + (variety * trait(-0.2, 0.3, 0.08) + 0.3 * hollow) * rim
-        amount = darkness * (profile * np.exp(variety * chromatin) + variety * nucleoli) * inside
-        # A nucleus takes the place of the tissue that it lies in; a pale one lets some of it show.
-        displaced = (darkness + 0.1).clip(0, 0.95) * inside
-        focus = rng.uniform(0.6, 1.4)
-        amount, displaced = (cv2.GaussianBlur(layer.astype(np.float32), (0, 0), focus) for layer in (amount, displaced))
-        if self.settings.MARGIN:
-            edge = cv2.GaussianBlur(inside.astype(np.float32), (0, 0), focus) ** self.settings.MARGIN
-            amount, displaced = amount * edge, displaced * edge
+        rim_gain, grain = variety * trait(-0.2, 0.25, 0.08) + 0.2 * hollow, trait(0.04, 0.22, 0.03) + 0.5 * hollow
+        nucleoli = _nucleoli(rng, layout, variety * (trait(-0.6, 0.8, 0.3) + hollow).clip(0, 1.4))
+
+        inside = labels > 0
+        seams = cv2.morphologyEx(labels.astype(np.float32), cv2.MORPH_GRADIENT, CROSS) > 0
+        depth = cv2.distanceTransform((inside & ~seams).view(np.uint8), cv2.DIST_L2, 3)
+        rim = np.exp(-np.square(depth / np.float32(rng.uniform(1.0, 2.6))))
+        rim *= (1 + 0.25 * self._noise(rng, size, range(3, 5))).clip(0, 1.2)
+        texture = grain[labels] * self._noise(rng, size, range(3)) + 0.13 * self._noise(rng, size, range(3, 6))
+        texture += trait(0, 0.12, 0.02)[labels] * layout.texture
+        profile = 1 - hollow[labels] * (1 - rim) + rim_gain[labels] * rim
+        amount = darkness[labels] * (profile * np.exp(variety * texture * (1 - 0.5 * rim)) + nucleoli)
+        # A pale nucleus lets some of the tissue show.
+        return amount * inside, (darkness + 0.1 - trait(0, 0.5, 0.1) * hollow).clip(0, 0.95)[labels] * inside
+
+    def _stain(
+        self, rng: np.random.Generator, tissue: np.ndarray, background: Background, layout: Layout
+    ) -> np.ndarray:
+        focus, inside = rng.uniform(0.6, 1.3), (layout.labels > 0).astype(np.float32)
+        amount, displaced, cover = (
+            cv2.GaussianBlur(layer, (0, 0), focus) for layer in (*self._chromatin(rng, layout), inside)
+        )
+        # People outline a nucleus just outside its stain.
+        edge = cover**self.settings.MARGIN
+        cytoplasm = cv2.GaussianBlur(inside, (0, 0), rng.uniform(4, 9)) * (1 - cover) * max(0, rng.uniform(-0.4, 0.6))
+        amount, displaced = amount * edge + cytoplasm, displaced * edge + cytoplasm / 2
         density = optical_density(tissue)
-        # However dark the tissue, a typical nucleus stands out from it.
         colour = background.nuclear_density * np.exp(rng.normal(0, 0.05, 3)).astype(np.float32)
+        # However dark the tissue, a typical nucleus stands out from it.
         colour *= max(1, (sum(cv2.mean(density)) + LEAST_CONTRAST) / max(colour.sum(), 1e-3))
-        density = density * cv2.merge([1 - displaced] * 3) + cv2.merge([amount * part for part in colour])
-        return from_optical_density(density)
+        return from_optical_density(
+            density * cv2.merge([1 - displaced] * 3) + cv2.merge([amount * part for part in colour])
+        )
+
+
+def _nucleoli(rng: np.random.Generator, layout: Layout, strengths: np.ndarray) -> np.ndarray:
+    spots = np.zeros(layout.labels.shape, np.float32)
+    for (centre, diameter), strength in zip(layout.discs, strengths[1:].tolist(), strict=True):
+        count = int(rng.integers(1, 4)) if strength else 0
+        for _ in range(count):
+            x, y = (centre + rng.normal(0, 0.13 * diameter, 2)).round().astype(int).tolist()
+            cv2.circle(spots, (x, y), round(diameter * rng.uniform(0.04, 0.14) / count**0.5), strength, cv2.FILLED)
+    return spots

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import torch
 from detectron2.config import CfgNode
@@ -9,7 +10,7 @@ from detectron2.utils.registry import Registry
 from torch import Tensor
 
 from uda.data.batches import stack_pixels
-from uda.data.patches import Crops, Patch
+from uda.data.patches import Crops, Patch, cut, log_uniform, random_window
 from uda.synthesis.cyclegan import CycleGAN
 
 SYNTHESIZER_REGISTRY = Registry("SYNTHESIZER")
@@ -34,6 +35,16 @@ class Synthesizer:
         return self.synthesize(rng, size)[1]
 
 
+def _clutter(rng: np.random.Generator, size: int) -> np.ndarray:
+    """Clouds and fibres from 0 to 1."""
+    field = np.zeros((size, size), np.float32)
+    for scales, stretch, weight in (((15, 40), 2, 1.0), ((3, 8), 12, 0.8), ((1.5, 3), 8, 0.5)):
+        noise = rng.standard_normal((128, 128), np.float32)
+        window = random_window(rng, noise.shape, size, log_uniform(rng, scales), stretch)
+        field += weight * cut(noise, window, size, cv2.INTER_CUBIC)
+    return (0.5 + 0.35 * field).clip(0, 1)
+
+
 @SYNTHESIZER_REGISTRY.register()
 class CycleGANSynthesizer(Synthesizer):
     stored = True
@@ -42,7 +53,7 @@ class CycleGANSynthesizer(Synthesizer):
         super().__init__(cfg, source, target)
         settings = cfg.SYNTHESIS.CYCLEGAN
         self.size, self.batch_size = settings.SIZE, settings.BATCH
-        self.nuclear_level = settings.NUCLEAR_LEVEL if cfg.INPUT.INVERT_FLUORESCENCE else 0.0
+        self.clutter = settings.CLUTTER if cfg.INPUT.INVERT_FLUORESCENCE else 0.0
         self.network = CycleGAN(
             width=settings.WIDTH,
             blocks=settings.BLOCKS,
@@ -62,15 +73,12 @@ class CycleGANSynthesizer(Synthesizer):
         }
 
     def _draw_source(self, rng: np.random.Generator, size: int) -> Patch:
-        """Dim nuclei are darkened, or the generator paints them as pink cytoplasm and the labels mislead."""
+        """The generator has no noise input, so a flat background could only become flat tissue."""
         patch = self.source.draw(rng, size)
-        assert patch.labels is not None
-        if not self.nuclear_level or not (patch.labels > 0).any():
+        if not self.clutter:
             return patch
-        typical = np.median(patch.pixels[patch.labels > 0]) / 255
-        gamma = np.clip(np.log(self.nuclear_level) / np.log(np.clip(typical, 0.01, 0.99)), 1, 8)
-        curve = (255 * np.linspace(0, 1, 256) ** gamma).round().astype(np.uint8)
-        return Patch(curve[patch.pixels], patch.labels)
+        shade = 1 - self.clutter * rng.uniform(0.3, 1) * _clutter(rng, size)
+        return Patch((patch.pixels * shade[..., None]).astype(np.uint8), patch.labels)
 
     @torch.no_grad()
     def synthesize(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, Patch]:

@@ -38,10 +38,14 @@ def run_demo(output: Path, schedule: float = 1.0) -> None:
 def _draw(output: Path) -> None:
     sources = sorted((output / "data/source/images").glob("*.png"))[:2]
     tests = sorted((output / "data/test/images").glob("*.png"))[:2]
-    labelled = [outlined(read_whole(open_raster(path)), read_labels(path.parents[1] / "masks" / path.name)) for path in sources]
+    labelled = [
+        outlined(read_whole(open_raster(path)), read_labels(path.parents[1] / "masks" / path.name)) for path in sources
+    ]
     stained = [read_stored(path).pixels for path in tests]
     columns = {"labelled source": labelled, "unlabelled target": stained}
     for name in RUNS:
         found = [read_labels(output / name / "predictions" / f"{path.stem}.tif") for path in tests]
-        columns[f"{name} adaptation"] = [outlined(pixels, labels) for pixels, labels in zip(stained, found, strict=True)]
+        columns[f"{name} adaptation"] = [
+            outlined(pixels, labels) for pixels, labels in zip(stained, found, strict=True)
+        ]
     write_picture(output / "demo.png", contact_sheet(columns, side=192))

@@ -31,11 +31,13 @@ def check_health(predictor: Predictor, target: Sequence[Patch]) -> dict[str, flo
 
     def examine(image: Patch) -> dict[str, float]:
         if not isinstance(predictor, InstancePredictor):
-            first, second = predictor.predict(image.pixels), predictor.predict(image.pixels[::-1, ::-1])[::-1, ::-1]
+            first, second = (predictor.predict(image.pixels), predictor.predict(image.pixels[::-1, ::-1])[::-1, ::-1])
             return {"agreement": semantic_scores(first, second)["iou"] if first.any() and not first.all() else 0.0}
         pixels = image.pixels[:HEALTH_SIDE, :HEALTH_SIDE]
         views = (pixels, pixels[::-1, ::-1].transpose(1, 0, 2))
-        first, second = (predictor.find_nuclei(ArrayRaster(np.ascontiguousarray(view)), zoom=1.0).labels() for view in views)
+        first, second = (
+            predictor.find_nuclei(ArrayRaster(np.ascontiguousarray(view)), zoom=1.0).labels() for view in views
+        )
         dark, pale = stained_blobs(pixels)
         agreement = instance_scores(first, second.T[::-1, ::-1])["aji"] if first.any() else 0.0
         return {"agreement": agreement, **overlap_counts(first > 0, dark & pale, dark | pale)}
@@ -48,7 +50,11 @@ def check_health(predictor: Predictor, target: Sequence[Patch]) -> dict[str, flo
 def embed_domains(model: nn.Module, source: Sequence[Patch], target: Sequence[Patch], whole: bool) -> dict[str, list]:
     """Patches of both domains as points: the first two principal components of their mean deepest feature."""
     rng, training = np.random.default_rng(0), model.training
-    patches = [Crops(images, (1, 1), whole=whole).draw(rng, FEATURE_SIDE) for images in (source, target) for _ in range(FEATURE_PATCHES)]
+    patches = [
+        Crops(images, (1, 1), whole=whole).draw(rng, FEATURE_SIDE)
+        for images in (source, target)
+        for _ in range(FEATURE_PATCHES)
+    ]
     images = stack_pixels(patches).to(next(model.parameters()).device) * 255
     deepest = [list(model.eval().extract(chunk).values())[-1] for chunk in images.split(16)]  # type: ignore[operator]
     model.train(training)

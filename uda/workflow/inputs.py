@@ -71,7 +71,9 @@ def prepare(cfg: CfgNode) -> tuple[TrainingData, Dataset | None]:
         if data[f"{role}_MODALITY"] == "auto":
             data[f"{role}_MODALITY"] = surveys[name].modality
         stated = datasets[name].pixel_size or surveys[name].pixel_size or 0.0
-        data[f"{role}_PIXEL_SIZE"] = data[f"{role}_PIXEL_SIZE"] or (stated if name == role.lower() else data.SOURCE_PIXEL_SIZE)
+        data[f"{role}_PIXEL_SIZE"] = data[f"{role}_PIXEL_SIZE"] or (
+            stated if name == role.lower() else data.SOURCE_PIXEL_SIZE
+        )
     target = datasets["target"].unlabelled() if "target" in datasets else None
     data.TARGET_ZOOM = data.TARGET_ZOOM or _target_zoom(cfg)
     digests = {role: found.digest for role, found in surveys.items()}

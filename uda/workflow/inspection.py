@@ -26,7 +26,10 @@ def inspect_dataset(spec: str, sheet: Path, channel: str | None, semantic: bool,
     pairs = sum(sample.mask is not None for sample in dataset.samples)
     labelled = pairs > 0 or len(dataset.problems) > len(dataset.samples)
     found = survey(dataset, labelled, channel, semantic, BRIGHTFIELD if semantic else "auto")
-    say(f"{spec}: {len(dataset.samples)} images, " + (f"{pairs} paired with a mask" if labelled else "no masks: it can be a target"))
+    say(
+        f"{spec}: {len(dataset.samples)} images, "
+        + (f"{pairs} paired with a mask" if labelled else "no masks: it can be a target")
+    )
     if found.shapes:
         _describe(dataset, found)
         _draw(dataset, found.modality, channel, semantic, sheet)
@@ -65,7 +68,12 @@ def _draw(dataset: Dataset, modality: str, channel: str | None, semantic: bool, 
     if not columns:
         return
     titles = list(columns)
-    rows = [contact_sheet({t: columns[t] for t in titles[i : i + SHEET_COLUMNS]}, SIDE) for i in range(0, len(titles), SHEET_COLUMNS)]
+    rows = [
+        contact_sheet({t: columns[t] for t in titles[i : i + SHEET_COLUMNS]}, SIDE)
+        for i in range(0, len(titles), SHEET_COLUMNS)
+    ]
     width = rows[0].shape[1]
-    write_picture(path, np.vstack([np.pad(row, ((0, 0), (0, width - row.shape[1]), (0, 0)), constant_values=255) for row in rows]))
+    write_picture(
+        path, np.vstack([np.pad(row, ((0, 0), (0, width - row.shape[1]), (0, 0)), constant_values=255) for row in rows])
+    )
     say(f"Contact sheet: {path}")

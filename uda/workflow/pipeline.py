@@ -173,7 +173,9 @@ def _evaluate(data: TrainingData, test: Dataset | None, stages: Stages, key: str
     if test is None:
         return None
     test_key = fingerprint(key, data.digests["test"], [sample.name for sample in test.samples])
-    scores = stages.run("predictions", test_key, lambda folder: score_test_set(predictor, test, folder), shareable=False)
+    scores = stages.run(
+        "predictions", test_key, lambda folder: score_test_set(predictor, test, folder), shareable=False
+    )
     on_first(lambda: write_json(output / "scores.json", scores))
     say(f"Scores on {test.name}:")
     console.print(score_table(scores, with_images=False))

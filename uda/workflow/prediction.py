@@ -125,7 +125,11 @@ class _Batch:
         if all(path.exists() and record[name] == key for name, path in paths.items()):
             say(f"{file.name}: done before")
             return
-        raster = open_raster(file.path, self.predictor.cfg.DATA.TARGET_MODALITY, self.options.channel or self.predictor.cfg.DATA.CHANNEL or None)
+        raster = open_raster(
+            file.path,
+            self.predictor.cfg.DATA.TARGET_MODALITY,
+            self.options.channel or self.predictor.cfg.DATA.CHANNEL or None,
+        )
         raster.pixel_size = self.options.pixel_size or raster.pixel_size or file.pixel_size
         write_json(record_path, record | dict.fromkeys(paths))
         if isinstance(self.predictor, InstancePredictor):
@@ -134,7 +138,9 @@ class _Batch:
             _write_semantic(self.predictor, raster, paths)
         write_json(record_path, record | dict.fromkeys(paths, key))
 
-    def _write_instances(self, predictor: InstancePredictor, raster: Raster, file: _Input, paths: dict[str, Path]) -> None:
+    def _write_instances(
+        self, predictor: InstancePredictor, raster: Raster, file: _Input, paths: dict[str, Path]
+    ) -> None:
         if not (raster.pixel_size and predictor.pixel_size) and not self.said_native_scale:
             unknown = f"{file.name} is unknown (give --pixel-size)" if predictor.pixel_size else "the model is unknown"
             say(f"The pixel size of {unknown}, so it runs at native scale.")

@@ -85,11 +85,14 @@ def _start_from(cfg: CfgNode, options: TrainOptions) -> None:
         return
     if is_semantic(earlier):
         cfg.INPUT, cfg.SOLVER, cfg.SYNTHESIS.NAME = earlier.INPUT, earlier.SOLVER, ""
-        cfg.DATA.SOURCE_MODALITY, cfg.DATA.TARGET_MODALITY = earlier.DATA.SOURCE_MODALITY, earlier.DATA.TARGET_MODALITY
+        cfg.DATA.SOURCE_MODALITY, cfg.DATA.TARGET_MODALITY = (
+            earlier.DATA.SOURCE_MODALITY,
+            earlier.DATA.TARGET_MODALITY,
+        )
     cfg.SOLVER.MAX_ITER = max(1, round(cfg.SOLVER.MAX_ITER * FINE_TUNING_SHARE))
     cfg.SOLVER.BASE_LR *= FINE_TUNING_SHARE
     if not options.target:
         cfg.SYNTHESIS.NAME, cfg.TEACHER.ROUNDS = "", 0
-        cfg.INPUT.SOURCE_DIAMETER, cfg.INPUT.SOURCE_SCALES, cfg.INPUT.SOURCE_STRETCH = 0.0, cfg.INPUT.SCALES, 1.3
+        cfg.INPUT.SOURCE_DIAMETER, cfg.INPUT.SOURCE_SCALES, cfg.INPUT.SOURCE_STRETCH = (0.0, cfg.INPUT.SCALES, 1.3)
         # Corrected labels are of the model's own target, unless their files say otherwise.
-        cfg.DATA.TARGET_PIXEL_SIZE, cfg.DATA.TARGET_ZOOM = earlier.DATA.TARGET_PIXEL_SIZE, earlier.DATA.TARGET_ZOOM
+        cfg.DATA.TARGET_PIXEL_SIZE, cfg.DATA.TARGET_ZOOM = (earlier.DATA.TARGET_PIXEL_SIZE, earlier.DATA.TARGET_ZOOM)

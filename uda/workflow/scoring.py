@@ -47,11 +47,17 @@ def score_test_set(predictor: Predictor, test: Dataset, folder: Path) -> dict:
         assert sample.mask
         raster, part = open_image(sample), np.s_[:LARGEST_PICTURE, :LARGEST_PICTURE]
         read = read_foreground if isinstance(predictor, SemanticPredictor) else read_labels
-        truth, pred = (objects_in(read(path, raster.shape, sample.name)) for path in (sample.mask, folder / f"{sample.name}.tif"))
+        truth, pred = (
+            objects_in(read(path, raster.shape, sample.name)) for path in (sample.mask, folder / f"{sample.name}.tif")
+        )
         write_picture(folder / "pictures" / f"{name}.png", marked(read_whole(raster)[part], truth[part], pred[part]))
 
     scores = shared_map(score, test.samples, "Scoring")
     ranking = np.argsort([next(iter(row.values())) for row in scores], kind="stable")
     extremes = {"best": test.samples[ranking[-1]], "worst": test.samples[ranking[0]]}
     on_first(lambda: [draw(sample, name) for name, sample in extremes.items()])
-    return summarize(test.samples, scores) | {"dataset": Path(test.name).name} | {name: sample.name for name, sample in extremes.items()}
+    return (
+        summarize(test.samples, scores)
+        | {"dataset": Path(test.name).name}
+        | {name: sample.name for name, sample in extremes.items()}
+    )

@@ -82,10 +82,15 @@ def pruned(model: Any, data: TrainingData) -> tuple[nn.Module, CfgNode]:
     """The model and its config after PCDF's pruning, if that is asked for."""
     cfg = data.cfg.clone()
     if cfg.MODEL.PCDF.PRUNE_BELOW:
-        rng, crops = np.random.default_rng(cfg.SEED), Crops(data.target or data.source, (1, 1), whole=is_semantic(cfg))
+        rng, crops = (
+            np.random.default_rng(cfg.SEED),
+            Crops(data.target or data.source, (1, 1), whole=is_semantic(cfg)),
+        )
         images = stack_pixels([crops.draw(rng, cfg.INPUT.SIZE) for _ in range(CALIBRATION_IMAGES)]) * 255
         chunks = images.to(next(model.parameters()).device).split(8)
-        kept = prune(model.backbone.pcdf, lambda: [model.extract(chunk) for chunk in chunks], cfg.MODEL.PCDF.PRUNE_BELOW)
+        kept = prune(
+            model.backbone.pcdf, lambda: [model.extract(chunk) for chunk in chunks], cfg.MODEL.PCDF.PRUNE_BELOW
+        )
         say(f"Pruning kept {kept} of {cfg.MODEL.FPN.OUT_CHANNELS} channels in the fusion units")
         cfg.MODEL.PCDF.KEPT_CHANNELS = kept
     return model, cfg

@@ -77,7 +77,9 @@ def run_study(name: str, output: Path, data_root: Path | None, schedule: float, 
         # `--resume` knows what is finished and what is stale; a process of its own keeps a crash to one run.
         command = [sys.executable, "-m", "uda", "train", "--resume", f"--config={request}", f"--output={folder}"]
         with log.open("a") as file:
-            done = subprocess.run([*command, f"--shared-stages={output / 'stages'}"], stdout=file, stderr=file, env=os.environ | threads)
+            done = subprocess.run(
+                [*command, f"--shared-stages={output / 'stages'}"], stdout=file, stderr=file, env=os.environ | threads
+            )
         return f"{title}: {log.read_text().strip().splitlines()[-1]} (see {log})" if done.returncode else None
 
     pool = ThreadPoolExecutor(jobs)

@@ -61,8 +61,12 @@ class Synthesis:
         cfg = self.cfg
         self.device = choose_device(cfg.MODEL.DEVICE, local_rank())
         self.dtype = choose_dtype(cfg.MODEL.PRECISION, self.device)
-        reading = {key: value for key, value in cfg.DATA.items() if key not in ("ROOT", "SOURCE", "TARGET", "TEST", "WORKERS")}
-        sampling = {key: value for key, value in cfg.INPUT.items() if key not in ("SIZE", "SIZE_FACTORS", "AUGMENTATION")}
+        reading = {
+            key: value for key, value in cfg.DATA.items() if key not in ("ROOT", "SOURCE", "TARGET", "TEST", "WORKERS")
+        }
+        sampling = {
+            key: value for key, value in cfg.INPUT.items() if key not in ("SIZE", "SIZE_FACTORS", "AUGMENTATION")
+        }
         images = [data.digests.get(role) for role in ("source", "target")]
         common = (images, reading, sampling, cfg.SEED, cfg.SCHEDULE, cfg.MODEL.PRECISION, cfg.SYNTHESIS.FEWEST_NUCLEI)
         self.cyclegan_key = fingerprint(common, cfg.SYNTHESIS.CYCLEGAN)
@@ -85,7 +89,12 @@ class Synthesis:
         """Run the stages, and return what the segmenter learns from."""
         settings, root = self.cfg.SYNTHESIS, self.stages.root
         if not settings.NAME:
-            return Crops(self.data.source, self.cfg.INPUT.SOURCE_SCALES, self.cfg.INPUT.SOURCE_STRETCH, whole=is_semantic(self.cfg))
+            return Crops(
+                self.data.source,
+                self.cfg.INPUT.SOURCE_SCALES,
+                self.cfg.INPUT.SOURCE_STRETCH,
+                whole=is_semantic(self.cfg),
+            )
         stored = self.synthesizer.stored or settings.INPAINT
         folder = self.write_patches(None if stored else PATCHES_MEASURED)
         if settings.INPAINT:
@@ -102,7 +111,9 @@ class Synthesis:
         on_first(lambda: self._draw_sheet(folder, None))
         say(f"Nuclear contrast of the synthetic images: {result['contrast']:.2f} (below 0 would be swapped)")
         learnt = isinstance(synthesizer, CycleGANSynthesizer)
-        judge_contrast(result["contrast"], learnt and scaled(self.cfg, self.cfg.SYNTHESIS.CYCLEGAN.STEPS) < FEWEST_STEPS_TO_JUDGE)
+        judge_contrast(
+            result["contrast"], learnt and scaled(self.cfg, self.cfg.SYNTHESIS.CYCLEGAN.STEPS) < FEWEST_STEPS_TO_JUDGE
+        )
         return folder
 
     def _train_cyclegan(self, synthesizer: CycleGANSynthesizer, folder: Path) -> dict:

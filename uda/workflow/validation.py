@@ -85,11 +85,29 @@ def check_config(cfg: CfgNode) -> None:
             if name and name not in registry:
                 raise unknown_name(kind, name, dict(registry))
     conflicts = [
-        ("SemanticLevel" in model.ADAPTATION.LEVELS and model.MASK_ON and not model.SEMANTIC_ON, "SemanticLevel needs MODEL.SEMANTIC_ON True, or must leave MODEL.ADAPTATION.LEVELS."),
-        ("InstanceLevel" in model.ADAPTATION.LEVELS and not model.MASK_ON, "A semantic model has no regions. Take InstanceLevel out of MODEL.ADAPTATION.LEVELS."),
-        (model.MASK_ON == (model.META_ARCHITECTURE == "SemanticSegmenter"), "MODEL.MASK_ON must be False for SemanticSegmenter, and only for it."),
-        (model.PCDF.PRUNE_BELOW and model.BACKBONE.NAME != "PCDFBackbone", "Pruning needs MODEL.BACKBONE.NAME PCDFBackbone."),
-        (model.DEFORMABLE.STAGES and model.ENCODER.TYPE != "TimmBackbone", "MODEL.DEFORMABLE.STAGES needs a timm encoder."),
-        (model.ADAPTATION.ALPHA_FLOOR > model.ADAPTATION.ALPHA_CEILING, "MODEL.ADAPTATION.ALPHA_FLOOR is above ALPHA_CEILING."),
+        (
+            "SemanticLevel" in model.ADAPTATION.LEVELS and model.MASK_ON and not model.SEMANTIC_ON,
+            "SemanticLevel needs MODEL.SEMANTIC_ON True, or must leave MODEL.ADAPTATION.LEVELS.",
+        ),
+        (
+            "InstanceLevel" in model.ADAPTATION.LEVELS and not model.MASK_ON,
+            "A semantic model has no regions. Take InstanceLevel out of MODEL.ADAPTATION.LEVELS.",
+        ),
+        (
+            (model.META_ARCHITECTURE == "SemanticSegmenter") == model.MASK_ON,
+            "MODEL.MASK_ON must be False for SemanticSegmenter, and only for it.",
+        ),
+        (
+            model.PCDF.PRUNE_BELOW and model.BACKBONE.NAME != "PCDFBackbone",
+            "Pruning needs MODEL.BACKBONE.NAME PCDFBackbone.",
+        ),
+        (
+            model.DEFORMABLE.STAGES and model.ENCODER.TYPE != "TimmBackbone",
+            "MODEL.DEFORMABLE.STAGES needs a timm encoder.",
+        ),
+        (
+            model.ADAPTATION.ALPHA_FLOOR > model.ADAPTATION.ALPHA_CEILING,
+            "MODEL.ADAPTATION.ALPHA_FLOOR is above ALPHA_CEILING.",
+        ),
     ]
     raise_problems("These settings conflict", [message for found, message in conflicts if found])

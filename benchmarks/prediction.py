@@ -1,0 +1,113 @@
+"""Prediction and scoring, on a Kumar image and on mosaics of it."""
+
+import resource
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import tifffile
+import torch
+from detectron2.modeling import detector_postprocess
+
+from benchmarks.harness import Work
+from benchmarks.training import stock_model
+from uda.datasets.named import find_dataset, root_folder
+from uda.evaluation.instances import instance_scores
+from uda.inference.loading import load_predictor
+from uda.inference.model_file import read_model
+from uda.io.labels import read_labels
+from uda.io.rasters import open_raster, read_whole
+from uda.workflow.prediction import PredictOptions, predict_files
+
+
+def kumar_image(index: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    sample = find_dataset("kumar:train").samples[index]
+    assert sample.image and sample.mask
+    return read_whole(open_raster(sample.image)), read_labels(sample.mask)
+
+
+def _mosaic(labels: np.ndarray, across: int, down: int) -> np.ndarray:
+    copies = [np.where(labels, labels + index * labels.max(), 0) for index in range(across * down)]
+    return np.block([copies[row * across : (row + 1) * across] for row in range(down)])
+
+
+def _with_aji(predict: Callable[[np.ndarray], np.ndarray]) -> Work:
+    """After the timing, both sides also report their mean AJI over Kumar's training images."""
+
+    def mean_aji() -> str:
+        pairs = map(kumar_image, range(16))
+        return f"AJI {np.mean([instance_scores(truth, predict(pixels))['aji'] for pixels, truth in pairs]):.4f}"
+
+    pixels = kumar_image()[0]
+    return lambda: (predict(pixels), mean_aji)[1]
+
+
+def stock_prediction(model_file: Path) -> Work:
+    cfg, weights = read_model(model_file)
+    model = stock_model(cfg).eval()
+    model.load_state_dict({name: weights[name] for name in model.state_dict()})
+
+    @torch.no_grad()
+    def predict(pixels: np.ndarray) -> np.ndarray:
+        inputs = [{"image": torch.tensor(pixels).permute(2, 0, 1)}]
+        found = detector_postprocess(
+            model.inference(inputs, do_postprocess=False)[0], *pixels.shape[:2], cfg.TEST.MASK_THRESHOLD
+        )
+        labels = np.zeros(pixels.shape[:2], np.int32)
+        for value, mask in reversed(list(enumerate(found.pred_masks.cpu().numpy(), 1))):
+            labels[mask] = value
+        return labels
+
+    return _with_aji(predict)
+
+
+def our_prediction(model_file: Path) -> Work:
+    return _with_aji(load_predictor(model_file, views=1).predict)
+
+
+def mosaic_prediction(model_file: Path, across: int, down: int) -> Work:
+    predictor, pixels = load_predictor(model_file, views=1), np.tile(kumar_image()[0], (down, across, 1))
+    return lambda: predictor.predict(pixels)
+
+
+def _pair(across: int, down: int) -> tuple[np.ndarray, np.ndarray]:
+    """A real truth and a real, imperfect prediction."""
+    folder = root_folder("metrics", None)
+    truth, pred = (_mosaic(read_labels(folder / side / "kumar_0.png"), across, down) for side in ("truth", "pred"))
+    return truth, pred
+
+
+def bincount_pass() -> Work:
+    truth, pred = _pair(1, 1)
+    return lambda: (np.bincount(truth.ravel()), np.bincount(pred.ravel()))
+
+
+def scoring(across: int, down: int) -> Work:
+    truth, pred = _pair(across, down)
+
+    def note() -> str:
+        return f"{truth.shape[1]}×{truth.shape[0]}, {truth.max()} objects"
+
+    return lambda: (instance_scores(truth, pred), note)[1]
+
+
+def slide_prediction(model_file: Path, side: int, tissue: int) -> Work:
+    """A JPEG slide of glass with a square of tissue, or the same tissue as a plain image if `side` is 0."""
+    scratch = tempfile.TemporaryDirectory()
+    pixels, path = kumar_image()[0][:512, :512], Path(scratch.name) / "slide.tif"
+    if not side:
+        tifffile.imwrite(path, np.tile(pixels, (tissue // 512, tissue // 512, 1)))
+    else:
+        glass, corners = np.full_like(pixels, 243), range(0, side, 512)
+        tiles = (
+            pixels if 0 <= min(y, x) - 8192 <= max(y, x) - 8192 < tissue else glass for y in corners for x in corners
+        )
+        tifffile.imwrite(path, tiles, shape=(side, side, 3), dtype=np.uint8, tile=(512, 512), compression="jpeg")
+
+    def work() -> object:
+        options = PredictOptions(("labels", "geojson", "csv"))
+        predict_files(model_file, [str(path)], Path(tempfile.mkdtemp(dir=scratch.name)), options)
+        return lambda: f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB in all"
+
+    return work

@@ -1,0 +1,80 @@
+import os
+from pathlib import Path
+
+os.environ["OMP_NUM_THREADS"] = "1"  # test workers share the cores
+
+import pytest
+import yaml
+from filelock import FileLock
+
+from uda.cli import main
+from uda.datasets.phantom import write_phantom
+
+# Every part of CyC-PDAM and a teacher, at a size that takes a second or two.
+TINY = {
+    "_BASE_": "pdam/demo",
+    "INPUT": {"SIZE": 64},
+    "SYNTHESIS": {"PATCHES": 6, "SIZE": 64, "CYCLEGAN": {"SIZE": 32, "WIDTH": 4, "BLOCKS": 1, "STEPS": 10}},
+    "TEACHER": {"ROUNDS": 2, "START": 0.3, "VIEWS": 1},
+    "MODEL": {"ENCODER": {"NAME": "test_resnet"}, "ROI_HEADS": {"BATCH_SIZE_PER_IMAGE": 8}},
+    "SOLVER": {"MAX_ITER": 10, "SOURCE_IMAGES": 1, "TARGET_IMAGES": 1, "AVERAGE_OVER": 0.5},
+}
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("UDA_DATA"):
+        pytest.skip("set UDA_DATA to the folder of real data")
+    return Path(os.environ["UDA_DATA"])
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, checks its exit status and returns what it printed."""
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as exit:
+            main([str(argument) for argument in arguments])
+        printed = "".join(capsys.readouterr())
+        assert exit.value.code == status, printed
+        return printed
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    write_phantom(folder, count=2, size=96)
+    data = {role.upper(): str(folder / role) for role in ("source", "target", "test")}
+    (folder / "tiny.yaml").write_text(yaml.safe_dump(TINY | {"DATA": data}))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_data):
+    return tiny_data / "tiny.yaml"
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A StainTeacher run on the phantom that really finds nuclei. All test workers share it."""
+    import uda
+
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "trained"
+    settings = {
+        "MODEL.ENCODER": {"NAME": "resnet10t", "PRETRAINED": False},
+        "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE": 32,
+        "INPUT": {"SIZE": 96, "AUGMENTATION": 0.3},
+        "SYNTHESIS.RENDERER": {"DIAMETERS": [16, 21], "COVERAGE": [0.1, 0.25], "TEXTURE": 0.3},
+        "SOLVER": {"MAX_ITER": 450, "BASE_LR": 2e-3, "SOURCE_IMAGES": 2, "TARGET_IMAGES": 1},
+        "TEACHER": {"ROUNDS": 2, "START": 0.6},
+        "TEST.VIEWS": 1,
+    }
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "run/report.html").exists():
+            write_phantom(folder, count=8)
+            data = {role: folder / role for role in ("source", "target", "test")}
+            uda.train(folder / "run", resume=True, target_pixel_size=0.25, settings=settings, **data)
+    return folder / "run"

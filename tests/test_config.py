@@ -1,0 +1,62 @@
+import pytest
+
+from uda import UserError
+from uda.workflow.config import as_plain, load_config, named_files
+from uda.workflow.study import plan_study
+from uda.workflow.validation import check_config
+
+
+@pytest.mark.parametrize("name", named_files("configs"))
+def test_shipped_configs_are_valid_and_survive_dumping(name):
+    cfg = load_config(name)
+    check_config(cfg)
+    assert as_plain(load_config(None, as_plain(cfg))) == as_plain(cfg)
+
+
+@pytest.mark.parametrize("name", named_files("studies"))
+def test_shipped_studies_have_distinct_valid_rows(name):
+    plan, reference = plan_study(named_files("studies")[name], None, 1.0)
+    assert len({str(as_plain(cfg)) for cfg in plan.values()}) == len(plan)
+    assert reference in {row for _, row, _ in plan}
+
+
+@pytest.mark.parametrize("project", ["pdam", "stainteacher"])
+def test_both_targets_share_one_recipe(project):
+    tnbc, kumar = (as_plain(load_config(f"{project}/{target}_cpu")) for target in ("tnbc", "kumar"))
+    assert [key for key in tnbc if tnbc[key] != kumar[key]] == ["DATA"]
+
+
+def test_a_python_tag_is_refused_and_nothing_runs(tmp_path):
+    (tmp_path / "base.yaml").write_text(f"SEED: !!python/object/apply:os.mkdir ['{tmp_path}/ran']")
+    (tmp_path / "a.yaml").write_text("_BASE_: base.yaml")
+    with pytest.raises(UserError, match=r"base\.yaml.*plain YAML"):
+        load_config(str(tmp_path / "a.yaml"))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["SOLVER.MAX_ITERS", "5"], "Did you mean SOLVER.MAX_ITER?"),
+        (["SOLVER.MAX_ITER", "many"], "SOLVER.MAX_ITER cannot be 'many'"),
+        (["SOLVER.MAX_ITER"], "KEY VALUE pairs"),
+        (["INPUT.SIZE", "100"], "a multiple of 32"),
+        (["--schedule", "0"], "SCHEDULE is 0"),
+        (["MODEL.ADAPTATION.LEVELS", "[ImageLvl]"], "Did you mean ImageLevel?"),
+        (["--config", "pdam/tnbc-cpu"], "Did you mean pdam/tnbc_cpu?"),
+        ([], "--source"),
+    ],
+)
+def test_mistakes_name_their_cure(cli, tmp_path, arguments, expected):
+    assert expected in cli("train", "--output", tmp_path, *arguments, status=1)
+
+
+def test_values_are_read_as_people_type_them(tmp_path):
+    (tmp_path / "a.yaml").write_text(
+        "_BASE_: pdam/tnbc_cpu\r\nSOLVER:\r\n  BASE_LR: 1e-4\r\n  MAX_ITER: 1e3", encoding="utf-8-sig"
+    )
+    cfg = load_config(
+        str(tmp_path / "a.yaml"), {"INPUT.SCALES": "(1, 2)", "MODEL.SEMANTIC_ON": "False", "DATA.CHANNEL": 0}
+    )
+    assert (cfg.SOLVER.BASE_LR, cfg.SOLVER.MAX_ITER, cfg.INPUT.SCALES) == (1e-4, 1000, [1, 2])
+    assert (cfg.MODEL.SEMANTIC_ON, cfg.DATA.CHANNEL) == (False, "0")

@@ -1,0 +1,139 @@
+import numpy as np
+import pytest
+import torch
+from helpers import save
+from scipy.ndimage import distance_transform_edt
+from skimage.color import rgb2hed
+from skimage.filters import threshold_otsu
+
+from uda import UserError
+from uda.data.batches import boxes_of
+from uda.data.patches import Crops, Patch
+from uda.datasets.phantom import fluorescence_phantom, stained_phantom
+from uda.engine.teacher import with_doubt
+from uda.io.images import read_stored
+from uda.io.labels import read_labels
+from uda.synthesis.backgrounds import unguided_background
+from uda.synthesis.contrast import nuclear_contrast
+from uda.synthesis.cyclegan import CycleGAN, HistoryPool, InstanceNorm
+from uda.synthesis.inpainting import auxiliary_mask, inpaint_unlabelled
+from uda.synthesis.renderer import StainRenderer
+from uda.workflow.config import load_config
+from uda.workflow.synthesis import judge_contrast
+
+PINK, PURPLE = (235, 190, 215), (80, 50, 130)
+
+
+def test_m_aux_on_a_drawn_example():
+    image, labelled, invented = np.full((40, 40, 3), PINK, np.uint8), *np.zeros((2, 40, 40), bool)
+    labelled[5:15, 5:15], invented[5:15, 15:25], invented[25:33, 10:18] = True, True, True
+    image[labelled | invented] = PURPLE
+    assert np.array_equal(auxiliary_mask(image, labelled), invented)
+    result = inpaint_unlabelled(image, labelled)
+    assert (result[labelled] == PURPLE).all()
+    assert np.abs(result[~labelled].astype(int) - PINK).max() <= 6
+
+
+def test_inpainting_beats_the_published_result(real_data, cli, tmp_path):
+    folder = real_data / "inpainting"
+    cli("inpaint", folder, "--output", tmp_path)
+    for path in sorted((folder / "raw").iterdir()):
+        raw, published, ours = (
+            read_stored(each / path.name).pixels for each in (folder / "raw", folder / "published", tmp_path / "images")
+        )
+        labelled = read_labels(folder / "masks" / path.name) > 0
+        stain = rgb2hed(raw)[..., 0]
+        cut = threshold_otsu(stain)
+        auxiliary, changed = (stain > cut) & ~labelled, (ours != raw).any(axis=2)
+        assert not changed[labelled | (distance_transform_edt(~auxiliary) > 5)].any()
+        left, left_published = (((rgb2hed(each)[..., 0] > cut) & ~labelled).sum() for each in (ours, published))
+        assert left <= left_published
+        fill, background, nuclei = (ours[auxiliary].mean(0), raw[~auxiliary & ~labelled].mean(0), raw[labelled].mean(0))
+        assert np.linalg.norm(fill - background) < 0.35 * np.linalg.norm(nuclei - background)
+
+
+def test_swapped_contrast_is_measured_and_stops_a_trained_generator(capsys):
+    pixels, labels = stained_phantom(np.random.default_rng(0))
+    right, swapped = (nuclear_contrast([Patch(pixels, labels)]), nuclear_contrast([Patch(255 - pixels, labels)]))
+    assert right == pytest.approx(-swapped)
+    assert right > 0.6
+    with pytest.raises(UserError, match="painted nuclei as background"):
+        judge_contrast(swapped, barely_trained=False)
+    judge_contrast(swapped, barely_trained=True)
+    assert "Warning" in capsys.readouterr().out
+
+
+def test_each_cyclegan_loss_trains_only_its_own_networks():
+    sizes = {"width": 4, "blocks": 1, "outer_kernel": 7, "padding_mode": "reflect", "critic_halvings": 2, "size": 32}
+    gan = CycleGAN(**sizes, cycle_weight=10, identity_weight=5, polarity_weight=0)
+    figures = gan({"source": torch.rand(2, 3, 32, 32), "target": torch.rand(2, 3, 32, 32)})
+    weights = [
+        gan.to_target[0][0].weight,
+        gan.to_source[0][0].weight,
+        gan.critics[0][0].weight,
+        gan.critics[1][0].weight,
+    ]
+    for name in ("loss_generator", "loss_cycle", "loss_identity", "loss_critic"):
+        reached = [
+            g is not None for g in torch.autograd.grad(figures[name], weights, retain_graph=True, allow_unused=True)
+        ]
+        assert reached == [name != "loss_critic"] * 2 + [name == "loss_critic"] * 2
+    adversarial = figures["loss_generator"] + figures["loss_critic"]
+    torch.testing.assert_close(figures["loss"], adversarial + 10 * figures["loss_cycle"] + 5 * figures["loss_identity"])
+
+
+def test_instance_norm_is_torchs():
+    features = torch.randn(3, 4, 5, 5)
+    torch.testing.assert_close(InstanceNorm()(features), torch.nn.functional.instance_norm(features))
+
+
+def test_the_history_pool_fills_then_shows_old_fakes_half_of_the_time():
+    torch.manual_seed(0)
+    fakes = torch.arange(400.0).view(-1, 1, 1, 1).expand(-1, 3, 2, 2)
+    shown = HistoryPool(50, 2)(fakes)
+    assert torch.equal(shown[:50], fakes[:50])
+    assert 0.4 < (shown[50:] < fakes[50:]).float().mean() < 0.6
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_crops_keep_labels_on_their_pixels_and_boxes_on_their_labels(seed):
+    rng = np.random.default_rng(seed)
+    labels = stained_phantom(rng, 100)[1]
+    patch = Crops([Patch(np.dstack([np.uint8(labels > 0) * 255] * 3), labels)], (0.4, 1.5), 1.6, 3).draw(rng, 96)
+    assert ((patch.pixels[..., 0] > 127) == (patch.labels != 0)).mean() > 0.98
+    assert patch.labels.max() >= 3
+    for value, (left, top, right, bottom) in enumerate(boxes_of(patch.labels[None])[0].int().tolist(), 1):
+        assert (patch.labels[top:bottom, left:right] == value).sum() == (patch.labels == value).sum() > 0
+
+
+def test_the_renderer_erases_real_nuclei_and_draws_its_own_in_their_colour():
+    rng = np.random.default_rng(0)
+    pixels, labels = stained_phantom(rng)
+    erased = unguided_background(pixels).pixels
+    assert np.abs(erased[labels > 0].mean(0) - pixels[labels == 0].mean(0)).max() < 15
+    glow, shapes = fluorescence_phantom(rng)
+    renderer = StainRenderer(
+        load_config(None), [Patch(np.dstack([255 - glow // 16] * 3).astype(np.uint8), shapes)], [Patch(pixels)]
+    )
+    patches = [renderer.draw(rng, 128) for _ in range(20)]
+    assert nuclear_contrast(patches) > 0.6
+    drawn = np.concatenate([patch.pixels[patch.labels > 0] for patch in patches])
+    assert np.abs(drawn.mean(0) - pixels[labels > 0].mean(0)).max() < 30
+
+
+def test_doubt_is_never_taught_as_background():
+    labels, suspect = np.zeros((1, 40), np.int32), np.zeros((1, 40), bool)
+    labels[0, 2:6], labels[0, 15:19], suspect[0, 1:7], suspect[0, 30:34] = 1, 2, True, True
+    taught = with_doubt(labels, np.array([0.9, 0.3]), 0.5, suspect)[0]
+    assert taught[[1, 3, 10, 16, 25, 31]].tolist() == [0, 1, 0, -1, 0, -1]
+
+
+@pytest.mark.parametrize("synthesizer", ["CycleGANSynthesizer", "StainRenderer"])
+def test_synthesize_writes_a_dataset_that_inpaint_takes(cli, tiny, tmp_path, synthesizer):
+    cli("synthesize", "--config", tiny, "--output", tmp_path / "made", "SYNTHESIS.NAME", synthesizer)
+    assert "6 paired" in cli("data", "check", tmp_path / "made", "--sheet", tmp_path / "sheet.png")
+    assert (tmp_path / "made/synthesis.png").exists()
+    save(tmp_path / "taken/images/a.png", np.zeros((4, 4), np.uint8))
+    assert "already holds" in cli("inpaint", tmp_path / "made", "--output", tmp_path / "taken", status=1)
+    cli("inpaint", tmp_path / "made", "--output", tmp_path / "clean")
+    assert len(list((tmp_path / "clean/masks").iterdir())) == 6

@@ -1,0 +1,60 @@
+"""Run under torchrun by test_processes.py. One launch serves all cases, since starting is the slow part."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import torch
+
+import uda
+from uda.data.patches import Crops
+from uda.engine.processes import on_all, process_group, rank
+from uda.engine.trainer import Trainer
+from uda.workflow.prediction import PredictOptions, predict_files
+
+config, output = sys.argv[1], Path(sys.argv[2])
+LEVELS = ["ImageLevel", "SemanticLevel", "InstanceLevel"]
+take_step, draw = Trainer.take_step, Crops.draw
+
+
+def train(name, **settings):
+    uda.train(output / name, config=config, resume=True, settings={"MODEL.DEVICE": "cpu"} | settings)
+
+
+def checked_step(trainer, batch):
+    take_step(trainer, batch)
+    weights = torch.nn.utils.parameters_to_vector(weight.contiguous() for weight in trainer.job.model.parameters())
+    pixels = next(iter(batch.values())).sum().item()
+    first, second = on_all(lambda: (weights.sum().item(), pixels))
+    assert first[0] == second[0], "the processes' weights differ"
+    assert first[1] != second[1], "the processes saw the same batch"
+
+
+def signalled_step(trainer, batch):
+    take_step(trainer, batch)
+    if rank() == 1 and trainer.step == 5:
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def draw_nothing_in_second(crops, rng, size):
+    drawn = draw(crops, rng, size)
+    return replace(drawn, labels=0 * drawn.labels) if rank() == 1 and drawn.labels is not None else drawn
+
+
+with process_group():
+    with patch.object(Trainer, "take_step", checked_step):
+        train("whole")
+        short = {"SYNTHESIS.NAME": "", "TEACHER.ROUNDS": 0, "SOLVER.MAX_ITER": 3, "DATA.TEST": ""}
+        with patch.object(Crops, "draw", draw_nothing_in_second):
+            for off in LEVELS:
+                train(f"no{off}", **short, **{"MODEL.ADAPTATION.LEVELS": [level for level in LEVELS if level != off]})
+    for _ in ("in the CycleGAN", "in the segmenter", "to the end"):
+        with patch.object(Trainer, "take_step", signalled_step), suppress(KeyboardInterrupt):
+            train("broken")
+    predict_files(
+        output / "whole", [str(Path(config).parent / "test")], output / "predicted", PredictOptions(device="cpu")
+    )
