@@ -18,7 +18,7 @@ from uda.workflow.config import load_config
 from uda.workflow.inputs import prepare
 from uda.workflow.segmenter import initial_model, segmentation_job
 
-ADAPTATION_OFF = {"MODEL.ADAPTATION.LEVELS": []}
+ADAPTATION_OFF: dict = {"MODEL.ADAPTATION.LEVELS": []}
 MASK_RCNN = ADAPTATION_OFF | {"MODEL.SEMANTIC_ON": False}
 
 
@@ -55,10 +55,10 @@ def our_step(config: str, settings: dict) -> Work:
 def stock_step(config: str, settings: dict) -> Work:
     cfg, job = _job(config, settings)
     model, steps = stock_model(cfg), count()
-    kind = torch.optim.SGD if cfg.SOLVER.OPTIMIZER == "sgd" else torch.optim.AdamW
-    optimizer = kind(
-        model.parameters(), cfg.SOLVER.BASE_LR / 25, **({"momentum": 0.9} if kind is torch.optim.SGD else {})
-    )  # type: ignore[arg-type]
+    weights, rate = model.parameters(), cfg.SOLVER.BASE_LR / 25
+    optimizer = (
+        torch.optim.SGD(weights, rate, 0.9) if cfg.SOLVER.OPTIMIZER == "sgd" else torch.optim.AdamW(weights, rate)
+    )
 
     def work() -> None:
         batch, inputs = job.batches(np.random.default_rng(next(steps)), 0.5), []

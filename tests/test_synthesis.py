@@ -116,7 +116,7 @@ def test_the_renderer_erases_real_nuclei_and_draws_its_own_in_their_colour():
         load_config(None), [Patch(np.dstack([255 - glow // 16] * 3).astype(np.uint8), shapes)], [Patch(pixels)]
     )
     patches = [renderer.draw(rng, 128) for _ in range(20)]
-    assert nuclear_contrast(patches) > 0.6
+    assert nuclear_contrast(patches) > 0.5
     drawn = np.concatenate([patch.pixels[patch.labels > 0] for patch in patches])
     assert np.abs(drawn.mean(0) - pixels[labels > 0].mean(0)).max() < 30
 

@@ -8,7 +8,10 @@ from helpers import same_weights, save
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import uda
+from uda.datasets.phantom import stained_phantom
 from uda.io.labels import read_labels
+from uda.workflow.config import load_config
+from uda.workflow.inputs import prepare
 
 
 @pytest.fixture(scope="module")
@@ -121,3 +124,10 @@ def test_semantic_models_learn_and_predict_at_the_inputs_size(config, settings, 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_a_gpu_is_picked(run):
     assert json.loads((run / "manifest.json").read_text())["device"] == "cuda"
+
+
+@pytest.mark.parametrize(("shrink", "pixel_size", "zoom"), [(1, 0, 1), (2, 0, 2), (1, 0.26, 1), (1, 0.5, 2)])
+def test_a_20x_target_is_enlarged_whether_or_not_it_says_so(tiny, tmp_path, shrink, pixel_size, zoom):
+    save(tmp_path / "a.png", stained_phantom(np.random.default_rng(0), 300)[0][::shrink, ::shrink])
+    data, _ = prepare(load_config(str(tiny), {"DATA.TARGET": tmp_path, "DATA.TARGET_PIXEL_SIZE": pixel_size}))
+    assert data.target[0].pixels.shape[0] == 300 // shrink * zoom

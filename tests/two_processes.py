@@ -30,7 +30,7 @@ def checked_step(trainer, batch):
     weights = torch.nn.utils.parameters_to_vector(weight.contiguous() for weight in trainer.job.model.parameters())
     pixels = next(iter(batch.values())).sum().item()
     first, second = on_all(lambda: (weights.sum().item(), pixels))
-    assert first[0] == second[0], "the processes' weights differ"
+    assert first[0] == second[0], f"the processes' weights differ: {first[0]} and {second[0]}"
     assert first[1] != second[1], "the processes saw the same batch"
 
 

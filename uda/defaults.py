@@ -84,7 +84,7 @@ DEFAULTS = {
         "DOUBT_SCORE": 0.1,
         "IGNORE_DOUBTFUL": True,
         "GUIDE_INPAINTING": True,
-        "DARK": 1.0,
+        "FADES": (1.0, 1.0, 0.7, 0.5),  # a copy of each image for each share of its nuclei's contrast
         "SCALES": (0.8, 1.4),
     },
     "MODEL": {

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import cv2
 import numpy as np
 from skimage.measure import label
 
+T = TypeVar("T")
 DOUBTFUL = -1  # neither object nor background
 SMALLEST_OBJECT = 8
 MOST_TRIES = 20
@@ -22,6 +23,10 @@ class Patch:
 class PatchSource(Protocol):
     def draw(self, rng: np.random.Generator, size: int) -> Patch:
         """A square patch, which depends on `rng` alone."""
+
+
+def pick(rng: np.random.Generator, items: Sequence[T]) -> T:
+    return items[int(rng.integers(len(items)))]
 
 
 def log_uniform(rng: np.random.Generator, bounds: Sequence[float]) -> float:
@@ -74,7 +79,7 @@ class Crops:
 
     def draw(self, rng: np.random.Generator, size: int) -> Patch:
         for _ in range(MOST_TRIES):
-            image = self.images[rng.integers(len(self.images))]
+            image = pick(rng, self.images)
             scale = log_uniform(rng, self.scales) * (size / len(image.pixels) if self.whole else 1)
             window = random_window(rng, image.pixels.shape, size, scale, self.stretch)
             labels = None if image.labels is None else tidy(cut(image.labels, window, size, cv2.INTER_NEAREST))

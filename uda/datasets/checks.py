@@ -56,7 +56,7 @@ def survey(
     """Without `labelled`, no mask is opened or hashed."""
     found = Survey(problems=list(dataset.problems) if labelled else [])
     digest, hashed = hashlib.sha256(), set()
-    channel_problems = []
+    channel_problems: list[tuple[bool, str]] = []
     for sample in track(dataset.samples, f"Checking {dataset.name}"):
         shape = None
         try:

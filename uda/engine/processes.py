@@ -1,13 +1,15 @@
 """Working as one of several processes that torchrun started, or alone."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
 import torch
-from torch import distributed
+from torch import distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from uda.console import track
 from uda.errors import UserError
@@ -42,6 +44,15 @@ def process_group() -> Iterator[None]:
         yield
     finally:
         distributed.destroy_process_group()
+
+
+def in_parallel(model: nn.Module) -> nn.Module:
+    if world_size() == 1:
+        return model
+    # 1×1 kernels have two equally valid strides, which DDP takes for a mismatch.
+    warnings.filterwarnings("ignore", "Grad strides do not match")
+    # A switched-off part can leave a pyramid level unread. The graph is the same at every step.
+    return DistributedDataParallel(model, static_graph=True)
 
 
 def on_all(work: Callable[[], R]) -> list[R]:

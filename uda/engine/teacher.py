@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
+import cv2
 import numpy as np
 from detectron2.config import CfgNode
 from torch import nn
@@ -12,11 +13,14 @@ from uda.data.batches import SegmentationBatches
 from uda.data.patches import DOUBTFUL, Crops, Patch
 from uda.engine.processes import shared_map
 from uda.inference.instances import InstancePredictor
-from uda.inference.loading import predictor_for
+from uda.inference.loading import is_semantic, predictor_for
+from uda.inference.semantic import SemanticPredictor
 from uda.io.rasters import ArrayRaster
 from uda.synthesis.backgrounds import Background, erase_nuclei, stained_blobs
 from uda.synthesis.inpainting import grow
 from uda.synthesis.renderer import StainRenderer
+
+Lesson = tuple[list[Patch], Background | None]
 
 
 def with_doubt(labels: np.ndarray, scores: np.ndarray, keep_score: float, suspect: np.ndarray) -> np.ndarray:
@@ -38,24 +42,36 @@ class RoundTeacher:
         self.cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST = self.settings.DOUBT_SCORE
 
     def teach(self, model: nn.Module, round_index: int) -> SegmentationBatches:
-        predictor = predictor_for(model, self.cfg)
-        source = self.batches.source
-        guiding = self.settings.GUIDE_INPAINTING and isinstance(source, StainRenderer)
+        predictor, source = predictor_for(model, self.cfg), self.batches.source
 
-        def label(image: Patch) -> tuple[Patch, Background | None]:
+        def label(image: Patch) -> Lesson:
+            if isinstance(predictor, SemanticPredictor):
+                return self._label_pixels(predictor, image.pixels)
             assert isinstance(predictor, InstancePredictor)
-            nuclei = predictor.find_nuclei(ArrayRaster(image.pixels), zoom=1.0)
-            found, scores = nuclei.labels(), np.array([nucleus.score for nucleus in nuclei.items])
-            dark, pale = stained_blobs(image.pixels)
-            suspect = dark & pale if self.settings.DARK else np.zeros_like(dark)
-            labels = with_doubt(found, scores, self.settings.KEEP_SCORE, suspect)
-            sure = labels > 0 if (labels > 0).any() else dark
-            background = erase_nuclei(image.pixels, sure, (found > 0) | (dark & pale)) if guiding else None
-            return Patch(image.pixels, labels if self.settings.IGNORE_DOUBTFUL else labels.clip(0)), background
+            return self._label_nuclei(predictor, image.pixels)
 
-        results = shared_map(label, self.target, f"Teacher, round {round_index + 1}")
-        if guiding:
+        lessons = shared_map(label, self.target, f"Teacher, round {round_index + 1}")
+        if self.settings.GUIDE_INPAINTING and isinstance(source, StainRenderer):
             source = copy.copy(source)
-            source.backgrounds = [background for _, background in results]  # type: ignore[attr-defined]
-        target = Crops([patch for patch, _ in results], self.settings.SCALES, stretch=1.3)
+            source.backgrounds = [background for _, background in lessons if background]
+        images = [image for versions, _ in lessons for image in versions]
+        target = Crops(images, self.settings.SCALES, stretch=1.3, whole=is_semantic(self.cfg))
         return replace(self.batches, source=source, target=target)
+
+    def _label_nuclei(self, predictor: InstancePredictor, pixels: np.ndarray) -> Lesson:
+        nuclei = predictor.find_nuclei(ArrayRaster(pixels), zoom=1.0)
+        found, scores = nuclei.labels(), np.array([nucleus.score for nucleus in nuclei.items])
+        dark, pale = stained_blobs(pixels)
+        labels = with_doubt(found, scores, self.settings.KEEP_SCORE, dark & pale)
+        background = erase_nuclei(pixels, labels > 0 if (labels > 0).any() else dark, (found > 0) | (dark & pale))
+        # Faded copies of the nuclei that it is sure of teach it the pale ones that it misses.
+        versions = [cv2.addWeighted(pixels, kept, background.pixels, 1 - kept, 0) for kept in self.settings.FADES]
+        return [self._taught(version, labels) for version in versions], background
+
+    def _label_pixels(self, predictor: SemanticPredictor, pixels: np.ndarray) -> Lesson:
+        probability = predictor.probability(ArrayRaster(pixels))
+        sure, possible = probability >= self.settings.KEEP_SCORE, probability >= self.settings.DOUBT_SCORE
+        return [self._taught(pixels, np.where(sure, 1, DOUBTFUL * possible).astype(np.int32))], None
+
+    def _taught(self, pixels: np.ndarray, labels: np.ndarray) -> Patch:
+        return Patch(pixels, labels if self.settings.IGNORE_DOUBTFUL else labels.clip(0))

@@ -11,13 +11,12 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
 from uda.console import say, track
 from uda.engine.checkpoints import deferred_signals, leave_signals_to_parent, load_checkpoint, save_checkpoint
 from uda.engine.curves import Curves, diverged
-from uda.engine.processes import anywhere, on_first, rank, world_size
+from uda.engine.processes import anywhere, in_parallel, on_first, rank, world_size
 from uda.engine.schedules import Schedule
 from uda.modeling.memory import reuse_freed_memory
 from uda.modeling.precision import autocast
@@ -82,7 +81,7 @@ class Trainer:
         if on_first((job.folder / CHECKPOINT).exists):
             self._restore(load_checkpoint(job.folder / CHECKPOINT))
             say(f"{job.title}: resuming after step {self.step} of {job.steps}")
-        self.wrapped = DistributedDataParallel(job.model) if world_size() > 1 else job.model
+        self.wrapped = in_parallel(job.model)
         self._parameters = list(job.model.parameters())
         self._average_pairs = (_floats(self.averaged), _floats(job.model))
 

@@ -10,10 +10,11 @@ POOR, SOUND = 0.25, 0.45
 
 def overlap_counts(found: np.ndarray, surely_stained: np.ndarray, maybe_stained: np.ndarray) -> dict[str, float]:
     """The share of the haematoxylin that nuclei cover, and the share of the nuclei that lies on some."""
-    return {
-        "coverage": np.count_nonzero(found & surely_stained) / max(np.count_nonzero(surely_stained), 1),
-        "purity": np.count_nonzero(found & maybe_stained) / max(np.count_nonzero(found), 1),
-    }
+    return {"coverage": _share(found[surely_stained]), "purity": _share(maybe_stained[found])}
+
+
+def _share(flags: np.ndarray) -> float:
+    return float(flags.mean()) if flags.size else 0.0
 
 
 def health_score(images: Sequence[Mapping[str, float]]) -> dict[str, float]:

@@ -61,7 +61,7 @@ class InstancePredictor(Predictor):
             top, left, bottom, right = (np.array(tile.window) * to_native).round().astype(int).tolist()
             near = np.flatnonzero(((bounds[:, :2] < (bottom, right)) & (bounds[:, 2:] > (top, left))).all(1))
             if len(near) or not regions:
-                self._add_tile(nuclei, raster, tile, (top, left, bottom, right), [regions[i] for i in near])
+                self._add_tile(nuclei, raster, tile, (top, left, bottom, right), [regions[i] for i in near.tolist()])
         return nuclei
 
     def _add_tile(self, nuclei: Nuclei, raster: Raster, tile: Tile, window: Window, regions: list[Shape]) -> None:

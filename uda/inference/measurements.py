@@ -23,7 +23,7 @@ def _raw(nucleus: Nucleus) -> tuple[float, ...]:
 
 def measure(nuclei: Nuclei, image: str, fluorescent: bool) -> pd.DataFrame:
     """Columns in µm are there only if the pixel size is known."""
-    raw = np.fromiter(map(_raw, nuclei.items), np.dtype((float, 9)), len(nuclei))
+    raw: np.ndarray = np.fromiter(map(_raw, nuclei.items), np.dtype((float, 9)), len(nuclei))
     x, y, area, perimeter, xx, yy, xy, intensity, score = raw.T
     middle, half_gap = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
     major, minor = 4 * np.sqrt(middle + half_gap), 4 * np.sqrt(np.maximum(middle - half_gap, 0))

@@ -37,11 +37,13 @@ def as_integers(mask: np.ndarray) -> np.ndarray:
 
 
 def objects_in(mask: np.ndarray) -> np.ndarray:
-    """Label image of a mask. Ids are kept whole; otherwise each 4-connected region is an object."""
+    """Label image of a mask. Ids are kept whole. Otherwise each region of one value is an object."""
     values = as_integers(mask)
     ids = renumber(values)
-    regions = label(ids, connectivity=1).astype(np.int32)
-    if ids.max() > 1 and not _is_colouring(ids, regions):
+    if ids.max() <= 1:  # a corner is all that can part two touching objects here
+        return label(ids, connectivity=1).astype(np.int32)
+    regions = label(ids, connectivity=2).astype(np.int32)
+    if not _is_colouring(ids, regions):
         return ids
     if _is_noisy_binary(values, ids):
         return label(values > 128, connectivity=1).astype(np.int32)

@@ -22,8 +22,8 @@ class EDAM(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         reduced = self.reduce(features)
-        by_position = (part(features).flatten(2).mT[:, None] for part in (self.query, self.key, self.value))
-        positions = F.scaled_dot_product_attention(*by_position, scale=1.0)[:, 0].mT  # softmax(BᵀC), N×N
+        query, key, value = (part(features).flatten(2).mT[:, None] for part in (self.query, self.key, self.value))
+        positions = F.scaled_dot_product_attention(query, key, value, scale=1.0)[:, 0].mT  # softmax(BᵀC), N×N
         affinity = self.channel_query(features).flatten(2) @ self.channel_key(features).flatten(2).mT
         channels = affinity.softmax(-1) @ reduced.flatten(2)  # softmax(O·Eᵀ), C/4 × C/4
         attended = self.position_scale * positions + self.channel_scale * channels

@@ -111,5 +111,5 @@ class DeformConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         predicted = self.offsets(input)
         gate = 2 * predicted[:, self.offset_count :].sigmoid() if self.modulated else None  # 1 when new
-        geometry: Any = (self.stride, self.padding, self.dilation)
-        return deform_conv2d(input, predicted[:, : self.offset_count], self.weight, self.bias, *geometry, mask=gate)
+        offset = predicted[:, : self.offset_count]
+        return deform_conv2d(input, offset, self.weight, self.bias, self.stride, self.padding, self.dilation, gate)  # type: ignore[arg-type]

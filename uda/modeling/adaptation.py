@@ -69,7 +69,7 @@ class Adaptation(nn.Module):
             domain_losses.append(figures[f"loss_domain/{name}"] * (strength if self.ramp_on == "loss" else 1))
             if self.alpha_range:
                 alpha = figures[f"alpha/{name}"] = task_weight(source, *self.alpha_range)
-                for key in weighted.keys() & set(discriminator.reweights):
+                for key in [key for key in discriminator.reweights if key in weighted]:
                     weighted[key] = torch.cat([alpha * weighted[key][:source_count], weighted[key][source_count:]])
         if self.discriminators:
             figures["alpha/domain"] = torch.full_like(domain_losses[0], 1 if self.ramp_on == "none" else strength)

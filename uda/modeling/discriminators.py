@@ -55,14 +55,14 @@ class ImageLevel(Discriminator):
 
     @classmethod
     def from_config(cls, cfg: CfgNode, pyramid: dict[str, ShapeSpec]) -> dict:
-        channels = max(shape.channels for shape in pyramid.values())
+        channels = list(pyramid.values())[-1].channels
         return {"channels": channels, "widths": cfg.MODEL.ADAPTATION.IMAGE_WIDTHS}
 
     def select(self, features: Features) -> Tensor:
         *finer, total = features.pyramid.values()
         for level in finer:
             pooled = F.avg_pool2d(level, level.shape[-1] // total.shape[-1])
-            # A backbone with no neck has narrower fine levels.
+            # A backbone with no neck has levels of other widths than its deepest.
             total = total + F.pad(pooled, (0, 0, 0, 0, 0, total.shape[1] - level.shape[1]))
         return total
 

@@ -49,7 +49,7 @@ def _gather(run: Path) -> dict[str, Any]:
 def write_report(folders: Sequence[Path], path: Path) -> None:
     names = [folder.resolve().name for folder in folders]
     names = names if len(set(names)) == len(names) else [str(folder) for folder in folders]
-    runs = [_gather(folder) | {"name": name} for folder, name in zip(folders, names, strict=True)]
+    runs: list[dict[str, Any]] = [_gather(folder) | {"name": name} for folder, name in zip(folders, names, strict=True)]
     keys = list(dict.fromkeys(key for run in runs if run["scores"] for key in run["scores"]["mean"]))
     templates = jinja2.Environment(loader=jinja2.PackageLoader("uda", "report"), autoescape=True, trim_blocks=True)
     write_text(path, templates.get_template("page.html").render(runs=runs, keys=keys, colours=COLOURS))

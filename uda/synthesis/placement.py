@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import find_objects
 
-from uda.data.patches import Patch, log_uniform, rotation
+from uda.data.patches import Patch, log_uniform, pick, rotation
 from uda.errors import UserError
 
 MOST_SHAPES, MOST_IMAGES = 3000, 200
@@ -61,7 +61,7 @@ def _stamp(mask: np.ndarray, brightness: np.ndarray) -> np.ndarray:
 def random_population(rng: np.random.Generator, diameters: Sequence[float]) -> Population:
     spindle = rng.random() < 0.2
     return Population(
-        diameter=rng.uniform(*diameters) * (0.7 if spindle else 1),
+        diameter=rng.uniform(diameters[0], diameters[1]) * (0.7 if spindle else 1),
         elongation=log_uniform(rng, (1.6, 4.0) if spindle else (1.0, 1.4)),
         direction=rng.uniform(0, np.pi),
         disorder=rng.uniform(0.2, 1.5),
@@ -76,7 +76,8 @@ def place_nuclei(
     coverage: float,
 ) -> Layout:
     labels, texture = np.zeros((size, size), np.int32), np.zeros((size, size), np.float32)
-    kinds, placed = [0], []
+    kinds = [0]
+    placed: list[tuple[np.ndarray, float]] = []
     shares = np.cumsum(rng.dirichlet(np.ones(len(populations))))
     huddling, covered = rng.uniform(0, 0.7), 0
     for _ in range(size**2 // 160):
@@ -87,14 +88,14 @@ def place_nuclei(
         diameter = population.diameter * np.exp(rng.normal(0, 0.17))
         centre = rng.uniform(-4, size + 4, 2)
         if placed and rng.random() < huddling:
-            neighbour, its_diameter = placed[rng.integers(len(placed))]
+            neighbour, its_diameter = pick(rng, placed)
             centre = neighbour + rotation(rng.uniform(0, 7))[0] * (diameter + its_diameter) * rng.uniform(0.42, 0.65)
-        window, stamp = _warp(rng, stamps[rng.integers(len(stamps))], population, diameter, centre, size)
+        window, stamp = _warp(rng, pick(rng, stamps), population, diameter, centre, size)
         if stamp is None:
             continue
         inside = stamp[..., 0] > 0.5
         free = inside & (labels[window] == 0)
-        area = np.count_nonzero(free)
+        area = int(np.count_nonzero(free))
         if area == 0 or area < 0.8 * np.count_nonzero(inside):
             continue
         labels[window][free], texture[window][free] = len(kinds), stamp[..., 1][free]

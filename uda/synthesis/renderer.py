@@ -8,7 +8,7 @@ import numpy as np
 from detectron2.config import CfgNode
 
 from uda.console import track
-from uda.data.patches import Patch, cut, log_uniform, random_window, tidy
+from uda.data.patches import Patch, cut, log_uniform, pick, random_window, tidy
 from uda.io.stains import from_optical_density, optical_density
 from uda.synthesis.backgrounds import Background, unguided_background
 from uda.synthesis.placement import Layout, cut_stamps, place_nuclei, random_population
@@ -38,7 +38,7 @@ class StainRenderer(Synthesizer):
         self.backgrounds = [unguided_background(image.pixels) for image in track(target, "Erasing nuclei")]
 
     def synthesize(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, Patch]:
-        background = self.backgrounds[rng.integers(len(self.backgrounds))]
+        background = pick(rng, self.backgrounds)
         window = random_window(rng, background.pixels.shape, size, log_uniform(rng, self.target.scales), 1.0)
         tissue = cut(background.pixels, window, size)
         populations = [random_population(rng, self.settings.DIAMETERS) for _ in range(POPULATIONS)]
@@ -70,7 +70,8 @@ class StainRenderer(Synthesizer):
         # Large nuclei are often vesicular: clear within a dark rim, with a nucleolus or two.
         largeness = np.array([0, *(diameter for _, diameter in layout.discs)], np.float32) / self.settings.DIAMETERS[1]
         hollow = variety * (trait(-0.9, 0.7, 0.12) + 0.6 * largeness).clip(0, 0.92)
-        darkness = np.exp(trait(*np.log(self.settings.DARKNESS), 0.15))
+        palest, darkest = np.log(self.settings.DARKNESS)
+        darkness = np.exp(trait(palest, darkest, 0.15))
         rim_gain, grain = variety * trait(-0.2, 0.25, 0.08) + 0.2 * hollow, trait(0.04, 0.22, 0.03) + 0.5 * hollow
         nucleoli = _nucleoli(rng, layout, variety * (trait(-0.6, 0.8, 0.3) + hollow).clip(0, 1.4))
 

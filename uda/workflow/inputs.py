@@ -10,6 +10,7 @@ from detectron2.config import CfgNode
 from uda.console import say
 from uda.data.loading import LabelledImages, Reading, load_unlabelled
 from uda.data.patches import Patch
+from uda.data.scale import nuclear_width
 from uda.datasets.checks import Survey, file_digest, survey
 from uda.datasets.named import PIXEL_SIZE_AT_40X, find_dataset
 from uda.datasets.samples import Dataset, ImageSet
@@ -19,6 +20,8 @@ from uda.inference.model_file import model_path
 
 # Cultured nuclei spread far wider than sectioned ones, so true scale may move their size only this far.
 PHYSICAL_DIAMETER_RANGE = (0.7, 1.15)
+# `nuclear_width` gives 16 to 18 px on TNBC and Kumar, and 10 to 11 px on the same images at half size.
+WIDTH_AT_40X, LEAST_WIDTH_AT_40X = 17, 12
 
 
 @dataclass
@@ -75,7 +78,7 @@ def prepare(cfg: CfgNode) -> tuple[TrainingData, Dataset | None]:
             stated if name == role.lower() else data.SOURCE_PIXEL_SIZE
         )
     target = datasets["target"].unlabelled() if "target" in datasets else None
-    data.TARGET_ZOOM = data.TARGET_ZOOM or _target_zoom(cfg)
+    data.TARGET_ZOOM = data.TARGET_ZOOM or _target_zoom(cfg, target)
     digests = {role: found.digest for role, found in surveys.items()}
     if cfg.MODEL.INIT:
         digests["init"] = file_digest(model_path(Path(cfg.MODEL.INIT))).hex()
@@ -106,11 +109,22 @@ def _check(cfg: CfgNode) -> tuple[dict[str, Dataset], dict[str, Survey]]:
     return datasets, surveys
 
 
-def _target_zoom(cfg: CfgNode) -> float:
-    if is_semantic(cfg) or not cfg.DATA.TARGET_PIXEL_SIZE:
+def _target_zoom(cfg: CfgNode, target: ImageSet | None) -> float:
+    data = cfg.DATA
+    if is_semantic(cfg):
         return 1.0
-    zoom = float(np.clip(cfg.DATA.TARGET_PIXEL_SIZE / PIXEL_SIZE_AT_40X, 0.25, 4))
-    return 1.0 if 0.8 < zoom < 1.25 else zoom
+    if data.TARGET_PIXEL_SIZE:
+        zoom = float(np.clip(data.TARGET_PIXEL_SIZE / PIXEL_SIZE_AT_40X, 0.25, 4))
+        return 1.0 if 0.8 < zoom < 1.25 else zoom
+    if target is None:
+        return 1.0
+    sample = load_unlabelled(target, Reading(data.TARGET_MODALITY, data.CHANNEL or None, invert=True), 4_000_000)
+    width = nuclear_width(image.pixels for image in sample)
+    if not 0 < width < LEAST_WIDTH_AT_40X:
+        return 1.0
+    zoom = round(min(2.0, WIDTH_AT_40X / width), 1)
+    say(f"The target states no pixel size and its nuclei look small ({width:.0f} px), so it is enlarged {zoom}×.")
+    return zoom
 
 
 def _source_zoom(cfg: CfgNode, source: Survey) -> float:

@@ -120,9 +120,9 @@ def _is_trained(output: Path, key: str, settings: dict) -> bool:
         manifest = output / "manifest.json"
         earlier = dict(flatten(read_json(manifest)["config"])) if manifest.exists() else {}
         changed = [name for name, value in settings.items() if earlier.get(name, value) != value]
+        difference = f"another {', '.join(changed)}" if changed else "other data"
         raise UserError(
-            f"{output} holds a finished model, trained with {'another ' + ', '.join(changed) if changed else 'other data'}. "
-            "It is left as it is; choose another --output."
+            f"{output} holds a finished model, trained with {difference}. It is left as it is; choose another --output."
         )
     return is_finished(training, key)
 

@@ -1,5 +1,6 @@
 """The last stage: the saved model scored on the test set. Nothing here flows back into training."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,8 @@ def score_test_set(predictor: Predictor, test: Dataset, folder: Path) -> dict:
     scores = shared_map(score, test.samples, "Scoring")
     ranking = np.argsort([next(iter(row.values())) for row in scores], kind="stable")
     extremes = {"best": test.samples[ranking[-1]], "worst": test.samples[ranking[0]]}
-    on_first(lambda: [draw(sample, name) for name, sample in extremes.items()])
+    for name, sample in extremes.items():
+        on_first(partial(draw, sample, name))
     return (
         summarize(test.samples, scores)
         | {"dataset": Path(test.name).name}
