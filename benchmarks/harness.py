@@ -21,6 +21,7 @@ class Row:
     ours: Side
     turns: int = 7
     calls: int = 1  # in each turn
+    warm_ups: int = 1
 
 
 @dataclass(frozen=True)
@@ -67,5 +68,5 @@ def measure(row: Row) -> list[Result]:
         pipe.send(go_on)
         return pipe.recv()
 
-    turns = [[ask(pipe, True) for pipe in pipes] for _ in range(row.turns + 1)][1:]  # the first warms up
+    turns = [[ask(pipe, True) for pipe in pipes] for _ in range(row.warm_ups + row.turns)][row.warm_ups :]
     return [Result(np.array(turns)[:, index].tolist(), *ask(pipe, False)) for index, pipe in enumerate(pipes)]

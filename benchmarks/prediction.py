@@ -92,22 +92,33 @@ def scoring(across: int, down: int) -> Work:
     return lambda: (instance_scores(truth, pred), note)[1]
 
 
+def _write_slide(path: Path, side: int, tissue: int, pixels: np.ndarray) -> None:
+    """A JPEG pyramid of glass whose top left corner holds tissue."""
+    with tifffile.TiffWriter(path, bigtiff=True) as tiff:
+        for step in (1, 4):
+            stained, corners = np.tile(pixels[::step, ::step], (step, step, 1)), range(0, side, 512 * step)
+            tiles = (stained if max(y, x) < tissue else np.full_like(pixels, 243) for y in corners for x in corners)
+            layout = {"shape": (side // step, side // step, 3), "dtype": np.uint8, "tile": (512, 512)}
+            tiff.write(
+                tiles, compression="jpeg", subfiletype=int(step > 1), description="Aperio", metadata=None, **layout
+            )
+
+
 def slide_prediction(model_file: Path, side: int, tissue: int) -> Work:
-    """A JPEG slide of glass with a square of tissue, or the same tissue as a plain image if `side` is 0."""
-    scratch = tempfile.TemporaryDirectory()
-    pixels, path = kumar_image()[0][:512, :512], Path(scratch.name) / "slide.tif"
-    if not side:
-        tifffile.imwrite(path, np.tile(pixels, (tissue // 512, tissue // 512, 1)))
+    """From a file to labels, GeoJSON and CSV. With a `side` of 0 the tissue is a plain image."""
+    scratch, pixels = tempfile.TemporaryDirectory(), kumar_image()[0][:512, :512]
+    path = Path(scratch.name) / ("slide.svs" if side else "image.tif")
+    if side:
+        _write_slide(path, side, tissue, pixels)
     else:
-        glass, corners = np.full_like(pixels, 243), range(0, side, 512)
-        tiles = (
-            pixels if 0 <= min(y, x) - 8192 <= max(y, x) - 8192 < tissue else glass for y in corners for x in corners
-        )
-        tifffile.imwrite(path, tiles, shape=(side, side, 3), dtype=np.uint8, tile=(512, 512), compression="jpeg")
+        tifffile.imwrite(path, np.tile(pixels, (tissue // 512, tissue // 512, 1)))
 
     def work() -> object:
-        options = PredictOptions(("labels", "geojson", "csv"))
-        predict_files(model_file, [str(path)], Path(tempfile.mkdtemp(dir=scratch.name)), options)
-        return lambda: f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB in all"
+        output = Path(tempfile.mkdtemp(dir=scratch.name))
+        predict_files(model_file, [str(path)], output, PredictOptions(("labels", "geojson", "csv"), views=1))
+        count = next(output.glob("*.csv")).read_bytes().count(b"\n") - 1
+        return lambda: (
+            f"{count} nuclei, peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB in all"
+        )
 
     return work

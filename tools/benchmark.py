@@ -65,10 +65,18 @@ def rows(model: Path) -> dict[str, Row]:
             partial(training.deformable_step, True),
         ),
         "slide": Row(
-            "One square of tissue: as an image, then on a 30,000 px slide",
-            partial(slide, 0, 5120),
-            partial(slide, 30_000, 5120),
+            "4096 px of tissue: as an image, then as a slide",
+            partial(slide, 0, 4096),
+            partial(slide, 4096, 4096),
+            2,
+            warm_ups=0,
+        ),
+        "slide-30k": Row(
+            "Tissue as an image, then 18,432 px of it on a 30,000 px slide",
+            partial(slide, 0, 2048),
+            partial(slide, 30_000, 18_432),
             1,
+            warm_ups=0,
         ),
     }
 

@@ -66,7 +66,7 @@ DEFAULTS = {
             "CYCLE_WEIGHT": 10.0,
             "IDENTITY_WEIGHT": 5.0,
             "POLARITY_WEIGHT": 5.0,
-            "CLUTTER": 0.0,  # how much random shading source patches get before translation
+            "CLUTTER": 0.0,  # above 0, source patches are shaded this much, and partly hollowed, before translation
         },
         "RENDERER": {
             "DIAMETERS": (12.0, 40.0),
@@ -114,15 +114,15 @@ DEFAULTS = {
         "ADAPTATION": {
             "LEVELS": (),  # registered discriminators
             "REWEIGHT": True,
-            "ALPHA_FLOOR": 0.0,
-            "ALPHA_CEILING": 2.0,
-            "RAMP": "loss",  # α_da scales the domain losses, the reversed gradient, or nothing
-            "REVERSAL_SCALE": 1.0,
+            "ALPHA_FLOOR": 0.5,
+            "ALPHA_CEILING": 1.5,
+            "RAMP": "gradient",  # α_da scales the domain "loss", the reversed "gradient", or "none"
+            "REVERSAL_SCALE": 0.1,
             "REGIONS": 8,  # of each image, for the instance level
-            "IMAGE_WIDTHS": (256, 512, 512),
-            "SEMANTIC_WIDTHS": (64, 128, 256, 512),
-            "SEMANTIC_STRIDE": 1,
-            "INSTANCE_WIDTHS": (1024, 256),
+            "IMAGE_WIDTHS": (64, 64, 64),
+            "SEMANTIC_WIDTHS": (16, 32, 32, 32),
+            "SEMANTIC_STRIDE": 4,
+            "INSTANCE_WIDTHS": (256, 64),
         },
     },
     "SOLVER": {
@@ -146,7 +146,6 @@ DEFAULTS = {
         "VIEWS": 1,
         "OBJECTNESS_FLOOR": 0.2,
         "MASK_THRESHOLD": 0.5,
-        "SEMANTIC_SHARE": 0.0,
         "DETECTIONS_PER_IMAGE": 3000,  # binds only Detectron2's own inference, never uda's
     },
 }

@@ -1,7 +1,6 @@
 """Checkpoints, and stopping for a signal only once one is saved."""
 
 import io
-import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -37,8 +36,3 @@ def deferred_signals() -> Iterator[threading.Event]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
-
-
-def leave_signals_to_parent(worker: int) -> None:
-    """A signal to the whole process group must not kill a loader's worker before the checkpoint is saved."""
-    os.setpgrp()

@@ -1,6 +1,7 @@
 """The one training loop. It trains segmenters and CycleGANs alike."""
 
 import copy
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -8,13 +9,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from uda.console import say, track
-from uda.engine.checkpoints import deferred_signals, leave_signals_to_parent, load_checkpoint, save_checkpoint
+from uda.engine.checkpoints import deferred_signals, load_checkpoint, save_checkpoint
 from uda.engine.curves import Curves, diverged
 from uda.engine.processes import anywhere, in_parallel, on_first, rank, world_size
 from uda.engine.schedules import Schedule
@@ -61,6 +63,11 @@ class _Steps(Dataset):
 
     def __getitem__(self, step: int) -> Mapping[str, Any]:
         return self.batches(np.random.default_rng([*self.seed, step]), step / self.steps)
+
+
+def _prepare_worker(index: int) -> None:
+    os.setpgrp()  # a signal to the whole group must not kill a worker before the checkpoint is saved
+    cv2.setNumThreads(0)  # its thread pool does not survive a fork
 
 
 def _floats(model: nn.Module) -> list[Tensor]:
@@ -150,7 +157,7 @@ class Trainer:
                 num_workers=job.workers,
                 pin_memory=self.device.type == "cuda",
                 multiprocessing_context="fork" if job.workers else None,
-                worker_init_fn=leave_signals_to_parent,
+                worker_init_fn=_prepare_worker,
             )
 
     def _agreed(self, model: nn.Module) -> nn.Module:

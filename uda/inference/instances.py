@@ -15,13 +15,14 @@ from uda.inference.tiling import Tile, plan_tiles
 from uda.io.images import resize
 from uda.io.nuclei import Nuclei, Nucleus
 from uda.io.polygons import Shape, bounds_of, fill
-from uda.io.rasters import Raster, Window
-from uda.io.stains import haematoxylin, tissue
+from uda.io.rasters import Raster, Slide, Window
+from uda.io.stains import GLASS, haematoxylin, tissue
 from uda.layers.views import VIEWS
 from uda.modeling.detection import Detections, DetectionSettings, detect
 from uda.modeling.precision import autocast
 
 LARGEST_RESCALING = 8
+GLIMPSE = 128
 # Two tiles may place one nucleus on different sides of their seam, so both look this far across it.
 SEAM_SLACK = 6
 
@@ -31,7 +32,7 @@ class InstancePredictor(Predictor):
         super().__init__(model, cfg)
         test = cfg.TEST
         threshold = cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST
-        self.settings = DetectionSettings(VIEWS[: test.VIEWS], threshold, test.OBJECTNESS_FLOOR, test.SEMANTIC_SHARE)
+        self.settings = DetectionSettings(VIEWS[: test.VIEWS], threshold, test.OBJECTNESS_FLOOR)
         self.grid = self.model.backbone.size_divisibility
 
     def predict(self, image: np.ndarray, pixel_size: float | None = None) -> np.ndarray:
@@ -67,6 +68,9 @@ class InstancePredictor(Predictor):
     def _add_tile(self, nuclei: Nuclei, raster: Raster, tile: Tile, window: Window, regions: list[Shape]) -> None:
         top, left, bottom, right = window
         native_size = (bottom - top, right - left)
+        # A slide's pyramid shows bare glass for a fraction of the cost of decoding it.
+        if isinstance(raster, Slide) and raster.read(window, (GLIMPSE, GLIMPSE)).min() >= GLASS:
+            return
         pixels = raster.read(window, (tile.window[2] - tile.window[0], tile.window[3] - tile.window[1]))
         allowed = tissue(255 - pixels if raster.fluorescent else pixels, raster.fluorescent)
         if not allowed.any():

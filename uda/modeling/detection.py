@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from uda.layers.sampling import FeatureTable
 from uda.layers.views import View
 from uda.modeling.boxes import centres, clip, has_area, local_nms
 from uda.modeling.pdam import PDAM
-from uda.modeling.semantic import foreground_logit
 
 # Regions pass the heads in chunks that stay in cache and bound the memory.
 BOX_CHUNK, MASK_CHUNK = 512, 64
@@ -21,7 +19,6 @@ class DetectionSettings:
     views: Sequence[View]
     score_threshold: float
     objectness_floor: float
-    semantic_share: float  # of the semantic branch in each mask's logit
 
 
 @dataclass
@@ -29,7 +26,6 @@ class Detections:
     boxes: Tensor  # (N, 4), best first
     scores: Tensor  # (N,)
     masks: Tensor  # (N, 28, 28) probabilities over each box
-    foreground: Tensor | None  # the semantic branch's logit, (h, w) at stride 4
 
 
 def _in_chunks(function: Callable[[Tensor], Tensor], boxes: Tensor, size: int) -> Tensor:
@@ -46,17 +42,14 @@ def detect(model: PDAM, image: Tensor, settings: DetectionSettings, core: Sequen
     """
     size = (image.shape[1], image.shape[2])
     heads, views = model.roi_heads, settings.views
-    tables, semantic = [], []
+    tables = []
     for view in views:
         pyramid = model.extract(view.apply(image[None]))
         tables.append(heads.table(pyramid))
-        if model.sem_seg_head is not None and settings.semantic_share:
-            semantic.append(view.undo(foreground_logit(model.sem_seg_head, pyramid)))
         if len(tables) == 1:
             anchors = model.proposal_generator.score_anchors(pyramid)
             proposals = model.proposal_generator.likely_proposals(anchors, size, settings.objectness_floor)
             proposals = view.undo_boxes(proposals, *size)
-    foreground = torch.stack(semantic).mean(0) if semantic else None
 
     def judge(regions: Tensor) -> Tensor:
         opinions = []
@@ -83,10 +76,4 @@ def detect(model: PDAM, image: Tensor, settings: DetectionSettings, core: Sequen
     kept = kept[(x >= core[0]) & (y >= core[1]) & (x < core[2]) & (y < core[3])]
     boxes, scores = boxes[kept], scores[kept]
     masks = _in_chunks(outline, boxes, MASK_CHUNK)
-    if foreground is None:
-        return Detections(boxes, scores, masks.sigmoid(), None)
-    if len(boxes):
-        first = torch.zeros(len(boxes), dtype=torch.long, device=boxes.device)
-        around = FeatureTable([foreground], [4]).roi_align(boxes, first, first, masks.shape[-1], 1)[:, 0]
-        masks = masks.lerp(around, settings.semantic_share)
-    return Detections(boxes, scores, masks.sigmoid(), foreground[0, 0])
+    return Detections(boxes, scores, masks.sigmoid())

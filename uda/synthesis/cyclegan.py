@@ -9,7 +9,7 @@ from torch.func import functional_call
 from torch.nn import functional as F
 
 HAEMATOXYLIN = hed_from_rgb[:, 0].tolist()
-AGREEMENT_WANTED = 0.8
+AGREEMENT_WANTED = 0.75
 
 
 class InstanceNorm(nn.Module):

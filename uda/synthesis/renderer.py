@@ -12,10 +12,10 @@ from uda.data.patches import Patch, cut, log_uniform, pick, random_window, tidy
 from uda.io.stains import from_optical_density, optical_density
 from uda.synthesis.backgrounds import Background, unguided_background
 from uda.synthesis.placement import Layout, cut_stamps, place_nuclei, random_population
+from uda.synthesis.roughening import depth_in_objects
 from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Synthesizer
 
 POPULATIONS = 3
-CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 LEAST_CONTRAST = 0.7  # optical density, summed over the three channels
 NOISE_SIDE = 512
 NOISE_GRAINS = (0.8, 1.2, 1.8, 2.6, 4.0, 7.0)
@@ -76,9 +76,7 @@ class StainRenderer(Synthesizer):
         nucleoli = _nucleoli(rng, layout, variety * (trait(-0.6, 0.8, 0.3) + hollow).clip(0, 1.4))
 
         inside = labels > 0
-        seams = cv2.morphologyEx(labels.astype(np.float32), cv2.MORPH_GRADIENT, CROSS) > 0
-        depth = cv2.distanceTransform((inside & ~seams).view(np.uint8), cv2.DIST_L2, 3)
-        rim = np.exp(-np.square(depth / np.float32(rng.uniform(1.0, 2.6))))
+        rim = np.exp(-np.square(depth_in_objects(labels) / np.float32(rng.uniform(1.0, 2.6))))
         rim *= (1 + 0.25 * self._noise(rng, size, range(3, 5))).clip(0, 1.2)
         texture = grain[labels] * self._noise(rng, size, range(3)) + 0.13 * self._noise(rng, size, range(3, 6))
         texture += trait(0, 0.12, 0.02)[labels] * layout.texture

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 import torch
 from detectron2.config import CfgNode
@@ -10,8 +9,9 @@ from detectron2.utils.registry import Registry
 from torch import Tensor
 
 from uda.data.batches import stack_pixels
-from uda.data.patches import Crops, Patch, cut, log_uniform, random_window
+from uda.data.patches import Crops, Patch
 from uda.synthesis.cyclegan import CycleGAN
+from uda.synthesis.roughening import roughen
 
 SYNTHESIZER_REGISTRY = Registry("SYNTHESIZER")
 
@@ -33,16 +33,6 @@ class Synthesizer:
 
     def draw(self, rng: np.random.Generator, size: int) -> Patch:
         return self.synthesize(rng, size)[1]
-
-
-def _clutter(rng: np.random.Generator, size: int) -> np.ndarray:
-    """Clouds and fibres from 0 to 1."""
-    field = np.zeros((size, size), np.float32)
-    for scales, stretch, weight in (((15, 40), 2, 1.0), ((3, 8), 12, 0.8), ((1.5, 3), 8, 0.5)):
-        noise = rng.standard_normal((128, 128), np.float32)
-        window = random_window(rng, noise.shape, size, log_uniform(rng, scales), stretch)
-        field += weight * cut(noise, window, size, cv2.INTER_CUBIC)
-    return (0.5 + 0.35 * field).clip(0, 1)
 
 
 @SYNTHESIZER_REGISTRY.register()
@@ -73,12 +63,8 @@ class CycleGANSynthesizer(Synthesizer):
         }
 
     def _draw_source(self, rng: np.random.Generator, size: int) -> Patch:
-        """The generator has no noise input, so a flat background could only become flat tissue."""
         patch = self.source.draw(rng, size)
-        if not self.clutter:
-            return patch
-        shade = 1 - self.clutter * rng.uniform(0.3, 1) * _clutter(rng, size)
-        return Patch((patch.pixels * shade[..., None]).astype(np.uint8), patch.labels)
+        return roughen(rng, patch, self.clutter) if self.clutter else patch
 
     @torch.no_grad()
     def synthesize(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, Patch]:

@@ -1,6 +1,6 @@
 """A run's data: found, checked, measured and hashed before anything trains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -33,16 +33,17 @@ class TrainingData:
     source_zoom: float
     target_files: ImageSet | None
     digests: dict[str, str]
+    usual_pixel_sizes: dict[str, float | None]  # what most files of each role state; the others are rescaled to it
 
-    def reading(self, modality: str, zoom: float, pixel_size: float) -> Reading:
+    def reading(self, modality: str, zoom: float, role: str) -> Reading:
         square = self.cfg.INPUT.SIZE if is_semantic(self.cfg) else None
         channel, invert = self.cfg.DATA.CHANNEL or None, self.cfg.INPUT.INVERT_FLUORESCENCE
-        return Reading(modality, channel, invert, zoom, pixel_size or None, square)
+        return Reading(modality, channel, invert, zoom, self.usual_pixel_sizes[role], square)
 
     @cached_property
     def source(self) -> LabelledImages:
         data = self.cfg.DATA
-        reading = self.reading(data.SOURCE_MODALITY, self.source_zoom, data.SOURCE_PIXEL_SIZE)
+        reading = self.reading(data.SOURCE_MODALITY, self.source_zoom, "source")
         return LabelledImages(self.source_files, reading)
 
     @cached_property
@@ -50,7 +51,7 @@ class TrainingData:
         if self.target_files is None:
             return []
         data = self.cfg.DATA
-        reading = self.reading(data.TARGET_MODALITY, data.TARGET_ZOOM, data.TARGET_PIXEL_SIZE)
+        reading = self.reading(data.TARGET_MODALITY, data.TARGET_ZOOM, "target")
         # A trial run of a few steps could not use a large target anyway.
         share = min(1.0, 5 * self.cfg.SCHEDULE)
         return load_unlabelled(self.target_files, reading, int(data.TARGET_MEGAPIXELS * share * 1e6))
@@ -69,6 +70,9 @@ def prepare(cfg: CfgNode) -> tuple[TrainingData, Dataset | None]:
     if needs_target(cfg) and not data.TARGET:
         raise UserError("This recipe adapts to unlabelled images. Give them with --target DIR.")
     datasets, surveys = _check(cfg)
+    test = datasets.get("test")
+    if test and data.TARGET_PIXEL_SIZE:
+        test = replace(test, pixel_size=test.pixel_size or data.TARGET_PIXEL_SIZE)
     for role in ("SOURCE", "TARGET"):
         name = role.lower() if role.lower() in datasets else "source"
         if data[f"{role}_MODALITY"] == "auto":
@@ -83,7 +87,8 @@ def prepare(cfg: CfgNode) -> tuple[TrainingData, Dataset | None]:
     if cfg.MODEL.INIT:
         digests["init"] = file_digest(model_path(Path(cfg.MODEL.INIT))).hex()
     source_zoom = _source_zoom(cfg, surveys["source"])
-    return TrainingData(cfg, datasets["source"], source_zoom, target, digests), datasets.get("test")
+    usual = {role: found.pixel_size for role, found in surveys.items()}
+    return TrainingData(cfg, datasets["source"], source_zoom, target, digests, usual), test
 
 
 def _check(cfg: CfgNode) -> tuple[dict[str, Dataset], dict[str, Survey]]:

@@ -29,7 +29,7 @@ def score_test_set(predictor: Predictor, test: Dataset, folder: Path) -> dict:
     def open_image(sample: Sample) -> Raster:
         assert sample.image
         raster = open_raster(sample.image, data.TARGET_MODALITY, data.CHANNEL or None)
-        raster.pixel_size = raster.pixel_size or test.pixel_size
+        raster.pixel_size = test.pixel_size or raster.pixel_size
         return raster
 
     def score(sample: Sample) -> dict[str, float]:

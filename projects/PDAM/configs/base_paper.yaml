@@ -1,4 +1,4 @@
-# The published recipe. It wants a GPU. The CycleGAN's and the discriminators' sizes are uda's defaults.
+# The published recipe. It wants a GPU. The paper's CycleGAN is uda's default one.
 INPUT: {SIZE: 256}
 SYNTHESIS:
   NAME: CycleGANSynthesizer
@@ -16,7 +16,15 @@ MODEL:
   SEM_SEG_HEAD: {IN_FEATURES: [p2, p3, p4, p5], CONVS_DIM: 128, NORM: GN}
   ADAPTATION:
     LEVELS: [ImageLevel, SemanticLevel, InstanceLevel]
+    ALPHA_FLOOR: 0.0
+    ALPHA_CEILING: 2.0
+    RAMP: loss
+    REVERSAL_SCALE: 1.0
     REGIONS: 32
+    IMAGE_WIDTHS: [256, 512, 512]
+    SEMANTIC_WIDTHS: [64, 128, 256, 512]
+    SEMANTIC_STRIDE: 1
+    INSTANCE_WIDTHS: [1024, 256]
 SOLVER:
   SOURCE_IMAGES: 1
   TARGET_IMAGES: 1

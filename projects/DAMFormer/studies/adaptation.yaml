@@ -1,0 +1,10 @@
+# Kvasir to ColonDB: frames 1–190 are adapted to without their labels, and the rest are scored.
+config: damformer/polyp_cpu
+settings:
+  DATA: {SOURCE: "polyp:train_kvasir", TARGET: "polyp:colondb_adapt", TEST: "polyp:colondb_rest"}
+  SOLVER.MAX_ITER: 800
+reference: no adaptation
+rows:
+  no adaptation: {}
+  discriminators: {MODEL.ADAPTATION.LEVELS: [ImageLevel, SemanticLevel]}
+  teacher: {TEACHER: {ROUNDS: 3, START: 0.4, KEEP_SCORE: 0.7, DOUBT_SCORE: 0.2, SCALES: [0.9, 1.4]}}
