@@ -80,8 +80,8 @@ DEFAULTS = {
         "ROUNDS": 0,
         "START": 0.2,  # the fraction of training done before the first round
         "VIEWS": 2,
-        "KEEP_SCORE": 0.5,
-        "DOUBT_SCORE": 0.1,
+        "KEEP_SCORES": (0.5, 0.75),  # in the first and the last round; detections above it are taught
+        "DOUBT_SCORES": (0.2, 0.45),  # between the two, they are ignored
         "IGNORE_DOUBTFUL": True,
         "GUIDE_INPAINTING": True,
         "FADES": (1.0, 1.0, 0.7, 0.5),  # a copy of each image for each share of its nuclei's contrast

@@ -39,16 +39,21 @@ class RoundTeacher:
         self.round_starts = sorted({max(1, int(start)) for start in starts})
         self.cfg = cfg.clone()
         self.cfg.TEST.VIEWS = self.settings.VIEWS
-        self.cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST = self.settings.DOUBT_SCORE
 
     def teach(self, model: nn.Module, round_index: int) -> SegmentationBatches:
+        # The teacher grows sure of whatever it taught, so its thresholds rise from round to round.
+        keep, doubt = (
+            float(np.linspace(first, last, len(self.round_starts))[round_index])
+            for first, last in (self.settings.KEEP_SCORES, self.settings.DOUBT_SCORES)
+        )
+        self.cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST = doubt
         predictor, source = predictor_for(model, self.cfg), self.batches.source
 
         def label(image: Patch) -> Lesson:
             if isinstance(predictor, SemanticPredictor):
-                return self._label_pixels(predictor, image.pixels)
+                return self._label_pixels(predictor, image.pixels, keep, doubt)
             assert isinstance(predictor, InstancePredictor)
-            return self._label_nuclei(predictor, image.pixels)
+            return self._label_nuclei(predictor, image.pixels, keep)
 
         lessons = shared_map(label, self.target, f"Teacher, round {round_index + 1}")
         if self.settings.GUIDE_INPAINTING and isinstance(source, StainRenderer):
@@ -58,19 +63,19 @@ class RoundTeacher:
         target = Crops(images, self.settings.SCALES, stretch=1.3, whole=is_semantic(self.cfg))
         return replace(self.batches, source=source, target=target)
 
-    def _label_nuclei(self, predictor: InstancePredictor, pixels: np.ndarray) -> Lesson:
+    def _label_nuclei(self, predictor: InstancePredictor, pixels: np.ndarray, keep: float) -> Lesson:
         nuclei = predictor.find_nuclei(ArrayRaster(pixels), zoom=1.0)
         found, scores = nuclei.labels(), np.array([nucleus.score for nucleus in nuclei.items])
         dark, pale = stained_blobs(pixels)
-        labels = with_doubt(found, scores, self.settings.KEEP_SCORE, dark & pale)
+        labels = with_doubt(found, scores, keep, dark & pale)
         background = erase_nuclei(pixels, labels > 0 if (labels > 0).any() else dark, (found > 0) | (dark & pale))
         # Faded copies of the nuclei that it is sure of teach it the pale ones that it misses.
         versions = [cv2.addWeighted(pixels, kept, background.pixels, 1 - kept, 0) for kept in self.settings.FADES]
         return [self._taught(version, labels) for version in versions], background
 
-    def _label_pixels(self, predictor: SemanticPredictor, pixels: np.ndarray) -> Lesson:
+    def _label_pixels(self, predictor: SemanticPredictor, pixels: np.ndarray, keep: float, doubt: float) -> Lesson:
         probability = predictor.probability(ArrayRaster(pixels))
-        sure, possible = probability >= self.settings.KEEP_SCORE, probability >= self.settings.DOUBT_SCORE
+        sure, possible = probability >= keep, probability >= doubt
         return [self._taught(pixels, np.where(sure, 1, DOUBTFUL * possible).astype(np.int32))], None
 
     def _taught(self, pixels: np.ndarray, labels: np.ndarray) -> Patch:

@@ -7,4 +7,4 @@ reference: no adaptation
 rows:
   no adaptation: {}
   discriminators: {MODEL.ADAPTATION.LEVELS: [ImageLevel, SemanticLevel]}
-  teacher: {TEACHER: {ROUNDS: 3, START: 0.4, KEEP_SCORE: 0.7, DOUBT_SCORE: 0.2, SCALES: [0.9, 1.4]}}
+  teacher: {TEACHER: {ROUNDS: 3, START: 0.4, KEEP_SCORES: [0.7, 0.7], DOUBT_SCORES: [0.2, 0.2], SCALES: [0.9, 1.4]}}

@@ -1,5 +1,7 @@
+# The default recipe: rendered nuclei first, then also the real target as a teacher labels it.
+DATA: {TARGET_MEGAPIXELS: 16}
 SYNTHESIS: {NAME: StainRenderer}
-TEACHER: {ROUNDS: 4, START: 0.25, VIEWS: 2, KEEP_SCORE: 0.45, DOUBT_SCORE: 0.15}
-MODEL: {SEMANTIC_ON: true, ROI_HEADS: {SCORE_THRESH_TEST: 0.4}}
-SOLVER: {MAX_ITER: 900, SOURCE_IMAGES: 2, TARGET_IMAGES: 2}
+TEACHER: {ROUNDS: 6, START: 0.15}
+MODEL: {SEMANTIC_ON: true}
+SOLVER: {MAX_ITER: 2400}
 TEST: {VIEWS: 4}
