@@ -148,6 +148,8 @@ def test_the_step_never_makes_the_host_wait_for_a_value(tiny, monkeypatch):
     # Meta tensors hold no values, so reading one, or a shape that depends on one, fails. NMS is torchvision's.
     monkeypatch.setattr("uda.modeling.rpn.nms", lambda boxes, scores, _: scores.argsort())
     model, batch = model_and_batch(tiny)
-    figures = model.to("meta")({key: value.to("meta") if torch.is_tensor(value) else value for key, value in batch.items()})
+    figures = model.to("meta")(
+        {key: value.to("meta") if torch.is_tensor(value) else value for key, value in batch.items()}
+    )
     figures["loss"].backward()
     assert all(weight.grad.is_meta for weight in model.parameters())

@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 import scipy.io
@@ -8,7 +9,7 @@ from pycocotools import mask as rle
 from skimage.measure import points_in_poly
 
 from uda import UserError
-from uda.datasets.phantom import phantom_labels
+from uda.datasets.phantom import fluorescence_phantom, phantom_labels
 from uda.evaluation.instances import instance_scores
 from uda.io.labels import read_labels, write_labels
 from uda.io.polygons import fill
@@ -122,3 +123,10 @@ def test_the_owners_xml_matches_kumars_mask_but_for_its_shift(real_data):
     drawn = read_labels(real_data / f"formats/{name}.xml", (1000, 1000))
     scores = instance_scores(read_labels(real_data / f"kumar/test_same/masks/{name}.png"), drawn)
     assert scores["object_f1"] > 0.97
+
+
+def test_soft_edges_are_cut_and_a_picture_is_no_mask(tmp_path):
+    soft = cv2.GaussianBlur(np.uint8(TRUTH > 0).repeat(3, 0).repeat(3, 1) * 255, (0, 0), 0.8)
+    assert read_labels(save(tmp_path / "soft.png", soft)).max() == 3
+    with pytest.raises(UserError, match="single pixels"):
+        read_labels(save(tmp_path / "picture.png", fluorescence_phantom(np.random.default_rng(0))[0]))

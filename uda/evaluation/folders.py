@@ -39,7 +39,7 @@ def _true_samples(truth: str, data_root: Path | None) -> list[Sample]:
     path = Path(truth)
     if not is_named(truth) and path.exists():
         folder = (find_folder(path, *MASK_FOLDERS) or path) if path.is_dir() else None
-        masks = [path] if folder is None else list_files(folder, LABEL_SUFFIXES)
+        masks = [path] if folder is None else list_files(path, LABEL_SUFFIXES) if folder == path else list_masks(folder)
         stems = {stem_of(mask) for mask in masks}
         beside_images = len(stems) < len(masks) or any(MASK_ENDING.sub("", s) in stems - {s} for s in stems)
         if masks and not beside_images and not (folder and find_folder(path, *IMAGE_FOLDERS)):

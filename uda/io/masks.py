@@ -6,6 +6,7 @@ from skimage.measure import label
 from uda.errors import UserError
 
 SMALLEST_REGION = 4
+MOST_SPECKS = 200
 
 
 def renumber(labels: np.ndarray) -> np.ndarray:
@@ -45,8 +46,13 @@ def objects_in(mask: np.ndarray) -> np.ndarray:
     regions = label(ids, connectivity=2).astype(np.int32)
     if not _is_colouring(ids, regions):
         return ids
-    if _is_noisy_binary(values, ids):
+    if _is_soft_binary(values, ids):
         return label(values > 128, connectivity=1).astype(np.int32)
+    if regions.max() > MOST_SPECKS and np.median(np.bincount(regions.ravel())) < 2:
+        raise UserError(
+            "most of its objects are single pixels, so it is a picture, or ids that were smoothed. "
+            "Give a mask, resized only by nearest neighbour."
+        )
     return regions
 
 
@@ -64,6 +70,6 @@ def _is_colouring(ids: np.ndarray, regions: np.ndarray) -> bool:
     return bool(4 * scattered >= value_count or regions.max() >= 3 * value_count)
 
 
-def _is_noisy_binary(values: np.ndarray, ids: np.ndarray) -> bool:
-    """A 0/255 mask that has been through JPEG has many values, all near one end."""
-    return bool(ids.max() > 8 and values.max() == 255 and not ((values > 96) & (values < 160)).any())
+def _is_soft_binary(values: np.ndarray, ids: np.ndarray) -> bool:
+    """A 0/255 mask that has been through JPEG or a smooth resize has many values, but most are near the ends."""
+    return bool(ids.max() > 8 and values.max() == 255 and np.median(values[values > 32]) > 230)

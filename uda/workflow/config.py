@@ -39,7 +39,7 @@ def find_file(name: str, kind: str = "configs", beside: Path = Path()) -> Path:
 def read_yaml(path: Path) -> dict:
     with reading(path):
         try:
-            content = yaml.safe_load(path.read_bytes()) or {}
+            content = yaml.safe_load(path.read_bytes())
         except yaml.YAMLError as error:
             raise UserError(f"it must be plain YAML, with no Python tags. {error}") from error
         if not isinstance(content, dict):
@@ -78,6 +78,8 @@ def override(cfg: CfgNode, settings: Mapping[str, Any]) -> None:
     """Set nested or dotted keys. Values may be text, as a command line gives them."""
     known = dict(flatten(cfg))
     for key, value in flatten(settings):
+        if value is None and any(name.startswith(f"{key}.") for name in known):
+            continue  # a section whose lines are all commented out
         if key not in known:
             raise unknown_name("config key", key, known)
         *parents, leaf = key.split(".")
