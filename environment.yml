@@ -11,7 +11,7 @@ dependencies:
   - kornia >=0.8
   - numpy >=2.0
   - scipy >=1.13
-  - scikit-image >=0.24
+  - scikit-image >=0.26
   - py-opencv >=4.10 headless*
   - pillow >=11
   - tifffile >=2025.1
@@ -23,10 +23,11 @@ dependencies:
   - jinja2 >=3.1
   - safetensors >=0.4
   - tensorboard >=2.17
-  - transformers >=4.45
-  - typer >=0.15
-  - rich >=13.9
+  - transformers >=5
+  - typer >=0.19
+  - rich >=14.1
   - pyyaml >=6
+  - filelock
   - pip
   - hatchling
   - editables

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -198,3 +199,10 @@ def test_foreign_and_future_model_files_are_refused(tmp_path):
     ):
         with pytest.raises(uda.UserError, match=cause):
             uda.load(tmp_path / name)
+
+
+def test_a_model_file_of_format_1_still_opens_and_computes_the_same():
+    predictor = uda.load(Path(__file__).parent / "data/format1.safetensors", device="cpu")
+    features = predictor.model.extract(torch.linspace(0, 255, 3 * 32 * 32).view(1, 3, 32, 32))["p2"]
+    assert features.mean((0, 2, 3)).tolist() == pytest.approx([-0.08892, 0.06064, -0.01664, 0.23293], abs=1e-4)
+    assert (predictor.pixel_size, predictor.zoom_for(0.25), predictor.cfg.TEST.VIEWS) == (0.5, 1, 4)

@@ -17,3 +17,8 @@ def write_sample(folder: Path, name: str, pixels: np.ndarray, labels: np.ndarray
         write_picture(folder / "masks" / f"{name}.png", labels.clip(0).astype(np.uint16))
     else:
         write_labels(folder / "masks" / f"{name}.tif", labels)
+
+
+def has_sample(folder: Path, name: str) -> bool:
+    """The mask is written last, so a sample that has one is whole."""
+    return (folder / "masks" / f"{name}.png").exists()

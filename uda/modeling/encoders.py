@@ -22,6 +22,8 @@ class TimmBackbone(Backbone):
         # Only names in timm's own registry pass, so a model file cannot point at a hub or a folder.
         if ":" in name or not timm.is_model(name):
             raise unknown_name("MODEL.ENCODER.NAME", name, timm.list_models())
+        if weights and not weights.endswith(".safetensors"):
+            raise UserError(f"{weights} must be a .safetensors file: other formats can run code when opened.")
         strides = timm.create_model(name, features_only=True).feature_info.reduction()
         chosen = [index for index, stride in enumerate(strides) if stride >= 4][:stages]
         try:

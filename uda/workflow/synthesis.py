@@ -12,9 +12,10 @@ import uda.synthesis.renderer  # noqa: F401  (registers the renderer)
 from uda.console import say, warn
 from uda.data.loading import LabelledImages, Reading
 from uda.data.patches import Crops, Patch, PatchSource
-from uda.datasets.folders import write_sample
+from uda.datasets.folders import has_sample, write_sample
 from uda.datasets.layouts import read_folder
-from uda.engine.processes import local_rank, on_first, shared_map, world_size
+from uda.datasets.samples import Sample
+from uda.engine.processes import local_rank, on_first, shared_map
 from uda.engine.schedules import hold_then_fade
 from uda.engine.trainer import Job, Trainer
 from uda.errors import UserError
@@ -132,7 +133,7 @@ class Synthesis:
         )
         Trainer(job).run()
         on_first(lambda: save_weights(folder / "generator.safetensors", network.to_target.state_dict()))
-        return {"steps": job.steps, "processes": world_size()}
+        return {"steps": job.steps}
 
     def _synthesize(self, index: int) -> tuple[np.ndarray, Patch]:
         with autocast(self.device, self.dtype):
@@ -140,16 +141,20 @@ class Synthesis:
 
     def _write(self, folder: Path, count: int) -> dict:
         def write(index: int) -> None:
-            patch = self._synthesize(index)[1]
-            write_sample(folder, f"{index:06d}", patch.pixels, patch.labels)
+            if not has_sample(folder, f"{index:06d}"):
+                patch = self._synthesize(index)[1]
+                write_sample(folder, f"{index:06d}", patch.pixels, patch.labels)
 
         shared_map(write, range(count), "Synthesis")
         patches = stored_patches(folder)
         return {"patches": count, "contrast": nuclear_contrast(patches[i] for i in range(min(count, PATCHES_MEASURED)))}
 
     def _inpaint(self, source: Path, folder: Path) -> dict:
-        samples = read_folder(source).samples
-        return {"patches": len(shared_map(lambda sample: inpaint_sample(sample, folder), samples, "Inpainting"))}
+        def inpaint(sample: Sample) -> None:
+            if not has_sample(folder, sample.name):
+                inpaint_sample(sample, folder)
+
+        return {"patches": len(shared_map(inpaint, read_folder(source).samples, "Inpainting"))}
 
     def _draw_sheet(self, synthetic: Path, inpainted: Path | None) -> None:
         patches, rng = stored_patches(synthetic), np.random.default_rng(self.cfg.SEED)
