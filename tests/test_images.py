@@ -22,6 +22,7 @@ STAINED = np.where(INSIDE[..., None], (80, 40, 120), (230, 180, 210)).astype(np.
     [
         ("a.tif", 120, 4095, np.uint16),
         ("a.png", 120, 4095, np.uint16),
+        ("a.tif", 32_900, 36_000, np.uint16),
         ("a.tif", -0.2, 37.5, np.float32),
         ("a.tif", 0.001, 0.01, np.float64),
         ("a.bmp", 3, 60, np.uint8),

@@ -27,7 +27,9 @@ def modality_of(image: StoredImage) -> str:
         scanned = np.sort(sample[sample.any(axis=2)], axis=1)
         lit = np.median(scanned[:, 1]) > 0.2 * np.percentile(scanned, 99.9)
     else:
-        lit = np.median(sample) > 0.5 * full_scale(image.pixels)
+        # A camera's offset can lift a dark background past the middle, but its objects are still brighter.
+        low, middle, high = np.percentile(sample, [0.5, 50, 99.5])
+        lit = middle > 0.5 * full_scale(image.pixels) and middle - low >= high - middle
     return BRIGHTFIELD if lit else FLUORESCENCE
 
 

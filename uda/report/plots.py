@@ -32,7 +32,7 @@ def plot_curves(rows: Sequence[Mapping[str, float]]) -> bytes:
             axes.plot(
                 values, label=str(name).rpartition("/")[2].removeprefix("loss_"), marker="." if len(table) < 5 else ""
             )
-        axes.set(title=title, xlabel="step")
+        axes.set(title=title, xlabel="step", yscale="log" if title == "Task losses" else "linear")
         axes.legend(fontsize=8, frameon=False)
     return _png(figure)
 
