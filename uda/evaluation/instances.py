@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from uda.errors import UserError
 
 INSTANCE_KEYS = ("aji", "aji_plus", "pixel_f1", "object_f1", "sq", "pq")
+CHUNK = 2**18  # pixels compared at a time, so that the comparison stays in cache
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,24 @@ def overlaps(truth: np.ndarray, pred: np.ndarray) -> Overlaps:
         raise UserError(f"the truth has shape {truth.shape} and the prediction {pred.shape}.")
     truth, pred = truth.ravel(), pred.ravel()
     # Runs of constant (truth, prediction) are some twenty times fewer than pixels.
-    changes = np.ones(truth.size, bool)
-    changes[1:] = (truth[1:] != truth[:-1]) | (pred[1:] != pred[:-1])
-    starts = np.flatnonzero(changes)
+    starts = np.concatenate(
+        [
+            first + _run_starts(truth[first : first + CHUNK], pred[first : first + CHUNK])
+            for first in range(0, max(truth.size, 1), CHUNK)
+        ]
+    )
     lengths = np.diff(starts, append=truth.size)
     true_ids, true_areas, true = _index_objects(truth[starts], lengths)
     pred_ids, pred_areas, predicted = _index_objects(pred[starts], lengths)
     both = (true >= 0) & (predicted >= 0)
     table = csr_array((lengths[both], (true[both], predicted[both])), (len(true_ids), len(pred_ids))).tocoo()
     return Overlaps(true_ids, true_areas, pred_ids, pred_areas, table.row, table.col, table.data)
+
+
+def _run_starts(truth: np.ndarray, pred: np.ndarray) -> np.ndarray:
+    changes = np.ones(truth.size, bool)
+    changes[1:] = (truth[1:] != truth[:-1]) | (pred[1:] != pred[:-1])
+    return np.flatnonzero(changes)
 
 
 def _index_objects(values: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
