@@ -32,6 +32,7 @@ def run_demo(output: Path, schedule: float = 1.0) -> None:
     _draw(output)
     say("\nThe data are synthetic, so these scores show that the pipeline works, not how well it does on tissue.")
     console.print(table)
+    say("Before is the same network taught by the fluorescence as it is, bright on dark.")
     say(f"Pictures: {output / 'demo.png'}, {output / 'after' / 'synthesis.png'}, {output / 'after' / 'report.html'}")
 
 
