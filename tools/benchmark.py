@@ -72,9 +72,9 @@ def rows(model: Path) -> dict[str, Row]:
             warm_ups=0,
         ),
         "slide-30k": Row(
-            "Tissue as an image, then 18,432 px of it on a 30,000 px slide",
+            "Tissue as an image, then 12,288 px of it on a 30,000 px slide",
             partial(slide, 0, 2048),
-            partial(slide, 30_000, 18_432),
+            partial(slide, 30_000, 12_288),
             1,
             warm_ups=0,
         ),

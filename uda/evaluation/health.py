@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-POOR, SOUND = 0.15, 0.4
+POOR, SOUND = 0.15, 0.35
 
 
 def overlap_counts(found: np.ndarray, surely_stained: np.ndarray, maybe_stained: np.ndarray) -> dict[str, float]:
