@@ -77,6 +77,15 @@ def test_csf_splits_odd_channels_and_reaches_two_pixels():
     assert reach[:, 1, 1].tolist() == [False] * 3 + [True] * 2
 
 
+def test_csf_has_the_same_gradients_in_bf16():
+    csf = CSF(40, 32).to(memory_format=torch.channels_last)
+    features, gradients = torch.randn(2, 40, 56, 56).to(memory_format=torch.channels_last), []
+    for halved in (False, True):
+        with torch.autocast("cpu", enabled=halved):
+            gradients += torch.autograd.grad(csf(features).float().square().mean(), csf.far.weight)
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=0.05)
+
+
 def test_the_fusion_unit_on_a_worked_example():
     unit = FusionUnit(4).eval()
     for parameter in unit.parameters():

@@ -18,7 +18,11 @@ class CSF(nn.Module):
         self.far = conv3x3(inputs, outputs // 2, separable, dilation=2)
 
     def forward(self, features: Tensor) -> Tensor:
-        return torch.cat([self.near(features), self.far(features)], 1)
+        near = self.near(features)
+        # On a CPU, oneDNN's bf16 kernel gives a dilated convolution NaN weight gradients at some widths.
+        with torch.autocast("cpu", enabled=False):
+            far = self.far(features.float())
+        return torch.cat([near, far.to(near.dtype)], 1)
 
 
 class CCM(nn.Module):
