@@ -14,10 +14,10 @@ from uda.datasets.phantom import phantom_labels
 from uda.inference.fusion import fold_batch_norms
 from uda.inference.model_file import build_model
 from uda.layers.sampling import FeatureTable
-from uda.layers.views import VIEWS
 from uda.modeling.boxes import local_nms, subsample
 from uda.modeling.roi_heads import mask_targets
 from uda.modeling.rpn import label_anchors
+from uda.modeling.views import VIEWS
 from uda.workflow.config import load_config
 
 CPU = torch.device("cpu")

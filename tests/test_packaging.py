@@ -30,7 +30,7 @@ MAY_IMPORT = {
     "data": ["io", "datasets"],
     "synthesis": ["io", "datasets", "data"],
     "modeling": ["layers"],
-    "inference": ["io", "modeling", "layers"],
+    "inference": ["io", "modeling"],
     "engine": LOWER[:8],
     "report": ["io", "datasets", "evaluation"],
     "workflow": LOWER,

@@ -17,9 +17,9 @@ from uda.io.nuclei import Nuclei, Nucleus
 from uda.io.polygons import Shape, bounds_of, fill
 from uda.io.rasters import Raster, Slide, Window
 from uda.io.stains import GLASS, haematoxylin, tissue
-from uda.layers.views import VIEWS
 from uda.modeling.detection import Detections, DetectionSettings, detect
 from uda.modeling.precision import autocast
+from uda.modeling.views import VIEWS
 
 LARGEST_RESCALING = 8
 GLIMPSE = 128

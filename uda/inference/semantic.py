@@ -8,8 +8,8 @@ from scipy.special import expit
 from uda.inference.predictor import Predictor
 from uda.io.rasters import Raster
 from uda.io.reading import check_size
-from uda.layers.views import VIEWS
 from uda.modeling.precision import autocast
+from uda.modeling.views import VIEWS
 
 
 class SemanticPredictor(Predictor):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from uda.layers.views import View
 from uda.modeling.boxes import centres, clip, has_area, local_nms
 from uda.modeling.pdam import PDAM
+from uda.modeling.views import View
 
 # Regions pass the heads in chunks that stay in cache and bound the memory.
 BOX_CHUNK, MASK_CHUNK = 512, 64
