@@ -29,6 +29,11 @@ def pick(rng: np.random.Generator, items: Sequence[T]) -> T:
     return items[int(rng.integers(len(items)))]
 
 
+def evenly_spaced(length: int, most: int) -> list[int]:
+    """Up to `most` indices, from the first to the last."""
+    return np.unique(np.linspace(0, length - 1, most).astype(int)).tolist()
+
+
 def log_uniform(rng: np.random.Generator, bounds: Sequence[float]) -> float:
     return float(np.exp(rng.uniform(*np.log(bounds))))
 

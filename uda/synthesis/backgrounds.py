@@ -32,7 +32,7 @@ def stained_blobs(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def erase_nuclei(rgb: np.ndarray, sure: np.ndarray, suspect: np.ndarray) -> Background:
     """Take the stain's colour from `sure` pixels, and erase those and the `suspect` ones."""
     typical = np.median(optical_density(rgb)[sure if sure.any() else ...].reshape(-1, 3)[::3], axis=0)
-    holes = _with_enclosed(grow(sure | suspect, HALO - 1))
+    holes = _with_enclosed(grow(sure | suspect, HALO))
     # Half size is four times as fast, and a fill is smooth anyway.
     height, width = holes.shape
     half = (max(1, width // 2), max(1, height // 2))

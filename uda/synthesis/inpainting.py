@@ -7,7 +7,7 @@ from skimage.filters import threshold_otsu
 from uda.io.stains import haematoxylin
 
 TELEA_RADIUS = 3
-HALO = 3  # px around a nucleus that still carry its colour
+HALO = 2  # px around a nucleus that still carry its colour
 
 
 def grow(mask: np.ndarray, radius: int) -> np.ndarray:
@@ -32,6 +32,6 @@ def fill_holes(rgb: np.ndarray, holes: np.ndarray) -> np.ndarray:
 
 def inpaint_unlabelled(rgb: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     """Fill M_aux and its halo from the background. Labelled pixels neither change nor lend their colour."""
-    erased = grow(auxiliary_mask(rgb, labelled), HALO - 1) & ~labelled
+    erased = grow(auxiliary_mask(rgb, labelled), HALO) & ~labelled
     filled = fill_holes(rgb, erased | grow(labelled, 1))
     return np.where(erased[..., None], filled, rgb)

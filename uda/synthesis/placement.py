@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import find_objects
 
-from uda.data.patches import Patch, log_uniform, pick, rotation
+from uda.data.patches import Patch, evenly_spaced, log_uniform, pick, rotation
 from uda.errors import UserError
 
 MOST_SHAPES, MOST_IMAGES = 3000, 200
@@ -34,9 +34,9 @@ class Layout:
 
 def cut_stamps(images: Sequence[Patch]) -> list[np.ndarray]:
     """Whole source nuclei at one size, each (H, W, 2): its coverage, and its texture about 0."""
-    chosen = np.unique(np.linspace(0, len(images) - 1, MOST_IMAGES).astype(int))
+    chosen = evenly_spaced(len(images), MOST_IMAGES)
     stamps = []
-    for image in (images[int(index)] for index in chosen):
+    for image in (images[index] for index in chosen):
         assert image.labels is not None
         height, width = image.labels.shape
         boxes = [(value, box) for value, box in enumerate(find_objects(image.labels), 1) if box]

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from uda.data.batches import stack_pixels
-from uda.data.patches import Crops, Patch
+from uda.data.patches import Crops, Patch, evenly_spaced
 from uda.engine.processes import shared_map
 from uda.evaluation.health import health_score, overlap_counts
 from uda.evaluation.instances import instance_scores
@@ -42,7 +42,7 @@ def check_health(predictor: Predictor, target: Sequence[Patch]) -> dict[str, flo
         agreement = instance_scores(first, second.T[::-1, ::-1])["aji"] if first.any() else 0.0
         return {"agreement": agreement, **overlap_counts(first > 0, dark & pale, dark | pale)}
 
-    chosen = [target[index] for index in np.unique(np.linspace(0, len(target) - 1, HEALTH_IMAGES).astype(int))]
+    chosen = [target[index] for index in evenly_spaced(len(target), HEALTH_IMAGES)]
     return health_score(shared_map(examine, chosen, "Health check"))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from uda.console import say
+from uda.data.patches import evenly_spaced
 from uda.datasets.checks import Survey, survey
 from uda.datasets.named import find_dataset
 from uda.datasets.samples import Dataset
@@ -55,7 +56,7 @@ def _describe(dataset: Dataset, found: Survey) -> None:
 
 def _draw(dataset: Dataset, modality: str, channel: str | None, semantic: bool, path: Path) -> None:
     columns: dict[str, list[np.ndarray]] = {}
-    for index in np.unique(np.linspace(0, len(dataset.samples) - 1, SHEET_COLUMNS * SHEET_ROWS).astype(int)):
+    for index in evenly_spaced(len(dataset.samples), SHEET_COLUMNS * SHEET_ROWS):
         sample = dataset.samples[index]
         assert sample.image
         with suppress(UserError):  # it is among the problems already
