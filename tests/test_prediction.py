@@ -15,6 +15,7 @@ from skimage.measure import regionprops_table
 
 import uda
 from uda.datasets.phantom import stained_phantom
+from uda.inference.instances import InstancePredictor
 from uda.inference.pasting import paste_masks
 from uda.inference.tiling import plan_tiles
 from uda.io.labels import read_labels
@@ -186,6 +187,33 @@ def test_a_slide_as_target_and_input_with_a_region(trained, tiny, field, cli, tm
         settings={"DATA.TARGET_MEGAPIXELS": 0.1, "TEACHER.ROUNDS": 0},
     )
     assert uda.load(tmp_path / "run").pixel_size == 0.25
+
+
+@pytest.mark.parametrize(("changed", "tiles_run"), [((), 6), (("--views", 2), 9)])
+def test_a_stopped_slide_goes_on_from_its_last_tile_unless_options_change(
+    trained, field, cli, tmp_path, monkeypatch, changed, tiles_run
+):
+    slide = tmp_path / "s.1.svs"
+    tifffile.imwrite(slide, field[0], tile=(256, 256), description="Aperio Image Library\n|MPP = 0.25", metadata=None)
+    command = ("predict", trained, slide, "--tile", 288, "--format", "geojson,csv", "--output")
+    cli(*command, tmp_path / "straight", *changed)
+    detect, calls = InstancePredictor._detect, []
+
+    def stopping_once(*arguments):
+        calls.append(None)
+        if len(calls) == 4:
+            raise KeyboardInterrupt
+        return detect(*arguments)
+
+    monkeypatch.setattr(InstancePredictor, "_detect", stopping_once)
+    cli(*command, tmp_path / "out", status=130)
+    journal = tmp_path / "out/.uda/s.1.tiles"
+    journal.write_bytes(journal.read_bytes() + b"[3,[[12,")
+    cli(*command, tmp_path / "out", *changed)
+    assert len(calls) == 4 + tiles_run
+    assert not journal.exists()
+    for name in ("s.1.geojson", "s.1.csv"):
+        assert (tmp_path / "out" / name).read_bytes() == (tmp_path / "straight" / name).read_bytes()
 
 
 def test_foreign_and_future_model_files_are_refused(tmp_path):

@@ -1,11 +1,15 @@
 import json
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from safetensors.numpy import save_file
 
+from uda import UserError
 from uda.report.study_tables import write_tables
+from uda.workflow.study import plan_study
 
 
 def test_the_report_is_self_contained_and_escapes_names(trained, cli, tmp_path):
@@ -25,17 +29,34 @@ def test_study_tables_on_a_worked_example(tmp_path):
     runs = {}
     for row, seed, aji in (("base", 0, 0.4), ("base", 1, 0.5), ("=new | 50%", 0, 0.6), ("=new | 50%", 1, 0.8)):
         folder = runs["t", row, seed] = tmp_path / str(aji)
-        folder.mkdir()
+        (folder / "training").mkdir(parents=True)
+        (folder / "training/stage.json").write_text(json.dumps({"result": {"seconds": 600 * aji}}))
+        save_file({"a": np.zeros((100, 200)), "b": np.zeros(5000)}, folder / "model.safetensors")
         images = {"a": {"aji": aji - 0.1}, "b": {"aji": aji + 0.1}}
         (folder / "scores.json").write_text(json.dumps({"mean": {"aji": aji}, "images": images, "patients": {}}))
         (folder / "health.json").write_text(json.dumps({"score": aji**2}))
     markdown = write_tables(runs, "base", tmp_path)
-    assert r"| t | =new \| 50% | 2 | 0.700 ± 0.141 | +0.250 [+0.250, +0.250] |" in markdown
+    assert (
+        r"| t | =new \| 50% | 2 | 0.700 ± 0.141 | +0.250 [+0.250, +0.250] | 0.500 ± 0.198 | 7.0 | 0.025 |" in markdown
+    )
     assert "Spearman 1.00" in markdown
     assert r"50\%" in (tmp_path / "table.tex").read_text()
     table = pd.read_csv(tmp_path / "table.csv")
     assert table["row"].tolist() == ["base", "'=new | 50%"]
     assert table["aji"].tolist() == pytest.approx([0.45, 0.7])
+
+
+def test_seeds_come_from_the_row_else_the_target_else_the_study(tiny, tmp_path):
+    path = tmp_path / "study.yaml"
+    study = {"config": str(tiny), "seeds": 2, "targets": {"a": {}, "b": {"seeds": [7]}}}
+    path.write_text(yaml.safe_dump(study | {"rows": {"x": {}, "y": {"seeds": [3]}}}))
+    plan, _ = plan_study(path, None, 1)
+    assert list(plan) == [("a", "x", 0), ("a", "x", 1), ("a", "y", 3), ("b", "x", 7), ("b", "y", 3)]
+    assert [cfg.SEED for cfg in plan.values()] == [0, 1, 3, 7, 3]
+    for wrong in ("0, 1", [], 0, [0.5]):
+        path.write_text(yaml.safe_dump(study | {"rows": {"x": {"seeds": wrong}}}))
+        with pytest.raises(UserError, match="`seeds` cannot be"):
+            plan_study(path, None, 1)
 
 
 def test_a_study_shares_stages_and_skips_what_is_finished(tiny, cli, tmp_path):

@@ -54,18 +54,18 @@ def train(
     from uda.workflow.recipes import TrainOptions, choose_config
 
     options = TrainOptions(
-        config,
-        data_root,
-        source,
-        target,
-        test,
-        source_pixel_size,
-        target_pixel_size,
-        channel,
-        init,
-        seed,
-        schedule,
-        as_pairs(settings),
+        config=config,
+        data_root=data_root,
+        source=source,
+        target=target,
+        test=test,
+        source_pixel_size=source_pixel_size,
+        target_pixel_size=target_pixel_size,
+        channel=channel,
+        init=init,
+        seed=seed,
+        schedule=schedule,
+        settings=as_pairs(settings),
     )
     with process_group():
         pipeline.train(choose_config(options, output if resume else None), output, resume, shared_stages)
@@ -92,18 +92,17 @@ def synthesize(
     from uda.workflow.recipes import TrainOptions, choose_config
 
     options = TrainOptions(
-        config,
-        data_root,
-        source,
-        target,
-        "",
-        source_pixel_size,
-        target_pixel_size,
-        channel,
-        None,
-        seed,
-        schedule,
-        as_pairs(settings),
+        config=config,
+        data_root=data_root,
+        source=source,
+        target=target,
+        test="",
+        source_pixel_size=source_pixel_size,
+        target_pixel_size=target_pixel_size,
+        channel=channel,
+        seed=seed,
+        schedule=schedule,
+        settings=as_pairs(settings),
     )
     with process_group():
         pipeline.synthesize(choose_config(options), output, resume)

@@ -84,6 +84,7 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=job.dtype == torch.float16)
         self.rates = [group["lr"] for group in job.optimizer.param_groups]
         self.step, self.curves = 0, Curves([])
+        self._clock_zero = time.monotonic()
         self.teacher_weights: dict[str, Tensor] = {}
         if on_first((job.folder / CHECKPOINT).exists):
             self._restore(load_checkpoint(job.folder / CHECKPOINT))
@@ -91,6 +92,11 @@ class Trainer:
         self.wrapped = in_parallel(job.model)
         self._parameters = list(job.model.parameters())
         self._average_pairs = (_floats(self.averaged), _floats(job.model))
+
+    @property
+    def seconds(self) -> float:
+        """The time that training has taken, before and since any resuming."""
+        return time.monotonic() - self._clock_zero
 
     def run(self) -> nn.Module:
         """Train to the last step and return the averaged model."""
@@ -172,7 +178,12 @@ class Trainer:
             raise diverged(f"the weights became NaN or infinite by step {self.step}")
         self.curves.write(self.job.folder)
         state = {name: part.state_dict() for name, part in self._stateful().items()}
-        extras = {"step": self.step, "curves": self.curves.rows, "teacher": self.teacher_weights}
+        extras = {
+            "step": self.step,
+            "curves": self.curves.rows,
+            "teacher": self.teacher_weights,
+            "seconds": self.seconds,
+        }
         save_checkpoint(self.job.folder / CHECKPOINT, state | extras)
 
     def _restore(self, state: dict) -> None:
@@ -180,6 +191,7 @@ class Trainer:
             if state[name]:
                 part.load_state_dict(state[name])
         self.step, self.curves, self.teacher_weights = (state["step"], Curves(state["curves"]), state["teacher"])
+        self._clock_zero -= state.get("seconds", 0)
 
     def _stateful(self) -> dict[str, Any]:
         return {

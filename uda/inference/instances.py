@@ -7,8 +7,9 @@ import numpy as np
 from detectron2.config import CfgNode
 from torch import nn
 
-from uda.console import track
+from uda.console import say, track
 from uda.errors import UserError
+from uda.inference.journal import Journal
 from uda.inference.pasting import paste_masks
 from uda.inference.predictor import Predictor
 from uda.inference.tiling import Tile, plan_tiles
@@ -49,7 +50,12 @@ class InstancePredictor(Predictor):
         return (1.0 if abs(ratio - 1) < 0.05 else ratio) * (self.cfg.DATA.TARGET_ZOOM or 1.0)
 
     def find_nuclei(
-        self, raster: Raster, regions: Sequence[Shape] = (), zoom: float | None = None, title: str = ""
+        self,
+        raster: Raster,
+        regions: Sequence[Shape] = (),
+        zoom: float | None = None,
+        title: str = "",
+        journal: Journal | None = None,
     ) -> Nuclei:
         """Nuclei in the raster's own coordinates, only those centred in `regions` if any are given."""
         zoom = zoom or self.zoom_for(raster.pixel_size)
@@ -58,11 +64,17 @@ class InstancePredictor(Predictor):
         to_native = np.tile(np.divide(raster.shape, (height, width)), 2)
         nuclei = Nuclei(raster.shape, raster.pixel_size)
         bounds = np.array([bounds_of(region) for region in regions]).reshape(-1, 4)
-        for tile in track(tiles, title) if title and len(tiles) > 4 else tiles:
+        remaining = range(journal.replay(nuclei) if journal else 0, len(tiles))
+        if remaining.start:
+            say(f"{title}: going on after tile {remaining.start:,} of {len(tiles):,}")
+        for index in track(remaining, title) if title and len(tiles) > 4 else remaining:
+            tile, earlier = tiles[index], len(nuclei)
             top, left, bottom, right = (np.array(tile.window) * to_native).round().astype(int).tolist()
             near = np.flatnonzero(((bounds[:, :2] < (bottom, right)) & (bounds[:, 2:] > (top, left))).all(1))
             if len(near) or not regions:
                 self._add_tile(nuclei, raster, tile, (top, left, bottom, right), [regions[i] for i in near.tolist()])
+            if journal and len(nuclei) > earlier:
+                journal.record(index, nuclei.items[earlier:])
         return nuclei
 
     def _add_tile(self, nuclei: Nuclei, raster: Raster, tile: Tile, window: Window, regions: list[Shape]) -> None:

@@ -1,18 +1,21 @@
 """A study's runs as one table, in CSV, Markdown and LaTeX, and one plot."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
+from safetensors import safe_open
 
 from uda.evaluation.bootstrap import paired_interval
 from uda.io.atomic import write_bytes, write_text
-from uda.io.reading import read_json
+from uda.io.reading import read_json, reading
 from uda.io.tables import write_csv
 from uda.report.plots import plot_rows
 
 RunId = tuple[str, str, int]  # target, row, seed
+COST_DECIMALS = {"minutes": 1, "M weights": 3}
 
 
 def write_tables(runs: Mapping[RunId, Path], reference: str | None, output: Path) -> str:
@@ -24,12 +27,13 @@ def write_tables(runs: Mapping[RunId, Path], reference: str | None, output: Path
         main = keys[0]
         health = {"health": read_json(folder / "health.json")["score"]} if (folder / "health.json").exists() else {}
         groups = {f"{main} {group}": means[main] for group, means in scores.get("groups", {}).items()}
-        records.append({"target": target, "row": row, "seed": seed, **scores["mean"], **groups, **health})
+        records.append({"target": target, "row": row, "seed": seed} | scores["mean"] | groups | health | _cost(folder))
         images += [
             (target, row, name, scores["patients"].get(name, name), values[main])
             for name, values in scores["images"].items()
         ]
     by_run = pd.DataFrame(records)
+    by_run = by_run[sorted(by_run.columns, key=lambda name: name in ("health", *COST_DECIMALS))]
     grouped = by_run.drop(columns="seed").groupby(["target", "row"], sort=False)
     table = grouped.size().to_frame("seeds").join(grouped.mean()).join(grouped.std().add_suffix(" sd"))
     if reference:
@@ -54,6 +58,13 @@ def write_tables(runs: Mapping[RunId, Path], reference: str | None, output: Path
     return markdown
 
 
+def _cost(run: Path) -> dict[str, float]:
+    """The segmenter's training time, and the size of the saved model."""
+    with reading(run / "model.safetensors"), safe_open(run / "model.safetensors", "np") as file:
+        weights = sum(math.prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
+    return {"minutes": read_json(run / "training/stage.json")["result"]["seconds"] / 60, "M weights": weights / 1e6}
+
+
 def _against(images: pd.DataFrame, reference: str) -> pd.DataFrame:
     over_seeds = images.groupby(["target", "row", "image", "patient"], as_index=False)["score"].mean()
     paired = over_seeds.merge(
@@ -75,6 +86,7 @@ def _as_text(table: pd.DataFrame, keys: list[str], difference_title: str) -> pd.
         return "" if pd.isna(value) else f"{value:+.3f}" + ("" if pd.isna(low) else f" [{low:+.3f}, {high:+.3f}]")
 
     shown = table[["seeds"]].assign(**{key: list(map(cell, table[key], table[f"{key} sd"])) for key in keys})
+    shown = shown.assign(**{key: table[key].map(f"{{:.{n}f}}".format) for key, n in COST_DECIMALS.items()})
     if "difference" in table:
         shown.insert(2, difference_title, list(map(difference, table["difference"], table["low"], table["high"])))
     return shown.reset_index()

@@ -1,7 +1,6 @@
 """The whole job: synthesize, inpaint, train, evaluate, report."""
 
 import platform
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -149,16 +148,16 @@ def _train_model(data: TrainingData, stages: Stages, key: str) -> None:
     labelled = Synthesis(data, stages, stages.root / "synthesis.png").labelled_patches()
 
     def fit(folder: Path) -> dict:
-        started, views = time.monotonic(), {}
+        views = {}
         if data.target:
             views["before"] = embed_domains(model, data.source, data.target, is_semantic(data.cfg))
-        job = segmentation_job(data, model, labelled, folder)
-        trained = Trainer(job).run()
+        trainer = Trainer(segmentation_job(data, model, labelled, folder))
+        trained = trainer.run()
         if data.target:
             views["after"] = embed_domains(trained, data.source, data.target, is_semantic(data.cfg))
         on_first(lambda: write_json(folder / "features.json", views))
         on_first(lambda: save_model(stages.root / MODEL_FILE, *pruned(trained, data)))
-        return {"steps": job.steps, "seconds": round(time.monotonic() - started)}
+        return {"steps": trainer.step, "seconds": round(trainer.seconds)}
 
     stages.run("training", key, fit, shareable=False)
 

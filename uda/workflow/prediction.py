@@ -16,6 +16,7 @@ from uda.engine.processes import local_rank, shared_map
 from uda.errors import UserError, raise_problems, unknown_name
 from uda.inference.export import write_coco, write_geojson, write_label_tiff, write_overlay
 from uda.inference.instances import InstancePredictor
+from uda.inference.journal import Journal
 from uda.inference.loading import load_predictor
 from uda.inference.measurements import measure
 from uda.inference.model_file import model_path
@@ -25,7 +26,7 @@ from uda.io.images import write_picture
 from uda.io.labels import write_labels
 from uda.io.overlays import outlined
 from uda.io.polygons import bounds_of, read_geojson_regions
-from uda.io.rasters import Raster, open_raster, read_whole
+from uda.io.rasters import Raster, Slide, open_raster, read_whole
 from uda.io.reading import read_json, reading
 from uda.io.tables import write_csv
 from uda.workflow.stages import fingerprint
@@ -132,14 +133,21 @@ class _Batch:
         )
         raster.pixel_size = self.options.pixel_size or raster.pixel_size or file.pixel_size
         write_json(record_path, record | dict.fromkeys(paths))
+        journal = Journal(record_path.with_suffix(".tiles"), key)
         if isinstance(self.predictor, InstancePredictor):
-            self._write_instances(self.predictor, raster, file, paths)
+            self._write_instances(self.predictor, raster, file, paths, journal if isinstance(raster, Slide) else None)
         elif isinstance(self.predictor, SemanticPredictor):
             _write_semantic(self.predictor, raster, paths)
         write_json(record_path, record | dict.fromkeys(paths, key))
+        journal.path.unlink(missing_ok=True)
 
     def _write_instances(
-        self, predictor: InstancePredictor, raster: Raster, file: _Input, paths: dict[str, Path]
+        self,
+        predictor: InstancePredictor,
+        raster: Raster,
+        file: _Input,
+        paths: dict[str, Path],
+        journal: Journal | None,
     ) -> None:
         if not (raster.pixel_size and predictor.pixel_size) and not self.said_native_scale:
             unknown = f"{file.name} is unknown (give --pixel-size)" if predictor.pixel_size else "the model is unknown"
@@ -148,7 +156,7 @@ class _Batch:
         bounds = np.array([bounds_of(region) for region in self.regions]).reshape(-1, 4)
         if self.regions and not ((bounds[:, :2] < raster.shape) & (bounds[:, 2:] > 0)).all(axis=1).any():
             raise UserError(f"{self.options.region} lies outside it. Export the region from this image.")
-        nuclei = predictor.find_nuclei(raster, self.regions, title=file.name)
+        nuclei = predictor.find_nuclei(raster, self.regions, title=file.name, journal=journal)
         writers = {
             "labels": lambda path: write_label_tiff(path, nuclei, raster),
             "geojson": lambda path: write_geojson(path, nuclei),

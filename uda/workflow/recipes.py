@@ -19,7 +19,7 @@ from uda.workflow.pipeline import CONFIG_FILE
 FINE_TUNING_SHARE = 0.25
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TrainOptions:
     config: str | None = None
     data_root: str | Path | None = None

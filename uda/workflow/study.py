@@ -37,20 +37,28 @@ def plan_study(path: Path, data_root: Path | None, schedule: float) -> tuple[dic
             raise unknown_name("reference row", str(reference), map(str, rows))
         for target, target_settings in targets.items():
             target_settings = dict(target_settings or {})
-            seeds = target_settings.pop("seeds", study.get("seeds", [0]))
-            for seed in range(seeds) if isinstance(seeds, int) else seeds:
-                for row, settings in rows.items():
-                    settings = {"config": settings} if isinstance(settings, str) else dict(settings or {})
-                    name = settings.pop("config", study.get("config"))
-                    cfg = load_config(name and str(find_file(name, beside=path.parent)))
-                    _apply(cfg, [study.get("settings") or {}, target_settings], settings)
-                    override(cfg, {"SEED": seed, "SCHEDULE": cfg.SCHEDULE * schedule})
-                    cfg.DATA.ROOT = str(data_root.absolute()) if data_root else cfg.DATA.ROOT
-                    check_config(cfg)
-                    if not cfg.DATA.TEST:
-                        raise UserError(f"the row {row} has no DATA.TEST to be scored on.")
-                    plan[str(target), str(row), seed] = cfg
+            target_seeds = _seeds(target_settings.pop("seeds", study.get("seeds", [0])))
+            for row, settings in rows.items():
+                settings = {"config": settings} if isinstance(settings, str) else dict(settings or {})
+                name, seeds = settings.pop("config", study.get("config")), _seeds(settings.pop("seeds", target_seeds))
+                cfg = load_config(name and str(find_file(name, beside=path.parent)))
+                _apply(cfg, [study.get("settings") or {}, target_settings], settings)
+                override(cfg, {"SCHEDULE": cfg.SCHEDULE * schedule})
+                cfg.DATA.ROOT = str(data_root.absolute()) if data_root else cfg.DATA.ROOT
+                if not cfg.DATA.TEST:
+                    raise UserError(f"the row {row} has no DATA.TEST to be scored on.")
+                for seed in seeds:
+                    seeded = plan[str(target), str(row), seed] = cfg.clone()
+                    override(seeded, {"SEED": seed})
+                    check_config(seeded)
     return plan, reference and str(reference)
+
+
+def _seeds(given: object) -> list[int]:
+    seeds = list(range(given)) if type(given) is int else given
+    if not isinstance(seeds, list) or not seeds or any(type(seed) is not int for seed in seeds):
+        raise UserError(f"`seeds` cannot be {given!r}. Give a count, or a list such as [0, 1].")
+    return seeds
 
 
 def _apply(cfg: CfgNode, common: list[Mapping], row: Mapping) -> None:
@@ -82,9 +90,11 @@ def run_study(name: str, output: Path, data_root: Path | None, schedule: float, 
             )
         return f"{title}: {log.read_text().strip().splitlines()[-1]} (see {log})" if done.returncode else None
 
-    pool = ThreadPoolExecutor(jobs)
+    # Row by row, so that runs side by side differ in seed or target, and seldom wait for one shared stage.
+    rows = list(dict.fromkeys(row for _, row, _ in plan))
+    order, pool = sorted(plan, key=lambda run: rows.index(run[1])), ThreadPoolExecutor(jobs)
     try:
-        failures = dict(zip(plan, pool.map(launch, plan), strict=True))
+        failures = dict(zip(order, pool.map(launch, order), strict=True))
     finally:
         pool.shutdown(cancel_futures=True)
     finished = {run: folder for run, folder in folders.items() if not failures[run]}
