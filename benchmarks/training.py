@@ -88,3 +88,24 @@ def deformable_step(ours: bool) -> Work:
     images, offset, weight, mask = (torch.randn(shape, requires_grad=True) for shape in shapes)
     function, upstream = deform_conv2d if ours else reference, torch.randn(shapes[0])
     return lambda: function(images, offset, weight, padding=1, mask=mask).backward(upstream)
+
+
+def convnext_step(ours: bool) -> Work:
+    import timm
+
+    from uda.layers.depthwise import quicken_depthwise
+    from uda.modeling.memory import reuse_freed_memory
+    from uda.modeling.precision import autocast, choose_dtype
+
+    reuse_freed_memory()
+    cpu, model = torch.device("cpu"), timm.create_model("convnext_atto").to(memory_format=torch.channels_last)
+    images = torch.randn(6, 3, 224, 224).contiguous(memory_format=torch.channels_last)
+    if ours:
+        quicken_depthwise(model)
+
+    def work() -> None:
+        with autocast(cpu, choose_dtype("auto", cpu)):
+            loss = model(images).sum()
+        loss.backward()
+
+    return work

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 import torchvision.ops
@@ -8,6 +10,7 @@ from uda import UserError
 from uda.inference.model_file import build_model
 from uda.layers.damformer import EDAM, EFF
 from uda.layers.deformable import DeformConv2d, deform_conv2d
+from uda.layers.depthwise import WideDepthwiseConv2d, quicken_depthwise
 from uda.layers.pcdf import CSF, PCDF, FusionUnit
 from uda.layers.pruning import prune
 from uda.modeling.mit import MiTBackbone
@@ -148,3 +151,33 @@ def test_mit_loads_a_classification_checkpoint_from_a_folder(tmp_path):
     assert [level.shape[1:] for level in features.values()] == [(64, 16, 16), (128, 8, 8), (320, 4, 4), (512, 2, 2)]
     with pytest.raises(UserError, match="lacks"):
         MiTBackbone(name="mit-b2", weights=str(tmp_path / "b1"))
+
+
+@pytest.mark.parametrize(("sixteen_bits", "tolerance"), [(False, 1e-5), (True, 2e-2)])
+@pytest.mark.parametrize(
+    ("shape", "side", "bias"),
+    [((2, 40, 56, 56), 7, True), ((1, 24, 112, 112), 7, True), ((3, 5, 6, 9), 5, False), ((2, 16, 1, 2), 7, True)],
+)
+def test_wide_depthwise_gradients_are_torchs(shape, side, bias, sixteen_bits, tolerance):
+    plain = nn.Conv2d(shape[1], shape[1], side, padding=side // 2, groups=shape[1], bias=bias)
+    quick = copy.deepcopy(plain)
+    quicken_depthwise(quick)
+    assert type(quick) is WideDepthwiseConv2d
+    images, upstream = torch.randn(shape).to(memory_format=torch.channels_last).requires_grad_(), torch.randn(shape)
+    with torch.autocast("cpu", enabled=sixteen_bits):
+        output = quick(images)
+    ours, theirs = (
+        (result, *torch.autograd.grad(result, [images, *layer.parameters()], upstream))
+        for result, layer in ((output.float(), quick), (plain(images), plain))
+    )
+    for mine, expected in zip(ours, theirs, strict=True):
+        assert (mine - expected).abs().max() <= tolerance * expected.abs().max()
+
+
+@pytest.mark.parametrize(
+    "unlike", [{"stride": 2}, {"dilation": 2}, {"groups": 2}, {"padding": 0}, {"kernel_size": 6}, {"out_channels": 8}]
+)
+def test_other_convolutions_are_left_to_torch(unlike):
+    layer = nn.Conv2d(**{"in_channels": 4, "out_channels": 4, "kernel_size": 7, "padding": 3, "groups": 4} | unlike)
+    quicken_depthwise(layer)
+    assert type(layer) is nn.Conv2d

@@ -64,6 +64,12 @@ def rows(model: Path) -> dict[str, Row]:
             partial(training.deformable_step, False),
             partial(training.deformable_step, True),
         ),
+        "convnext": Row(
+            "ConvNeXt-Atto, forward and backward: timm's, then with our depthwise gradients",
+            partial(training.convnext_step, False),
+            partial(training.convnext_step, True),
+            calls=3,
+        ),
         "slide": Row(
             "4096 px of tissue: as an image, then as a slide",
             partial(slide, 0, 4096),

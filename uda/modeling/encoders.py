@@ -7,6 +7,7 @@ from detectron2.modeling import BACKBONE_REGISTRY, Backbone
 from torch import Tensor
 
 from uda.errors import UserError, unknown_name
+from uda.layers.depthwise import quicken_depthwise
 from uda.modeling.deformable import make_deformable
 
 
@@ -47,6 +48,7 @@ class TimmBackbone(Backbone):
                 raise UserError(f"MODEL.DEFORMABLE.STAGES has {stage}, but the stages are 2 to {len(chosen) + 1}.")
             layers = self.body.get_submodule(self.body.feature_info.module_name()[stage - 2].replace(".", "_"))
             make_deformable(layers, deformable.MODULATED, deformable.OFFSET_GROUPS)
+        quicken_depthwise(self.body)
         self._out_features = [f"res{stage + 2}" for stage in range(len(chosen))]
         self._out_feature_channels = dict(zip(self._out_features, self.body.feature_info.channels(), strict=True))
         self._out_feature_strides = dict(zip(self._out_features, self.body.feature_info.reduction(), strict=True))
