@@ -1,12 +1,13 @@
-# Other parts in the default nuclei recipe. Rows have equal steps; each run's training/stage.json has its time.
+# Which other parts the default nuclei recipe takes in. It scores on the training splits, as design must.
 config: stainteacher/cpu
 settings: {SOLVER.MAX_ITER: 900, TEACHER.ROUNDS: 4, TEACHER.START: 0.25}
 targets:
-  tnbc: {seeds: [0, 1], DATA: {SOURCE: "bbbc039:train", TARGET: "tnbc:train", TEST: "tnbc:test"}}
-  kumar: {seeds: [0], DATA: {SOURCE: "bbbc039:train", TARGET: "kumar:train", TEST: "kumar:test"}}
+  tnbc: {DATA: {SOURCE: "bbbc039:train", TARGET: "tnbc:train", TEST: "tnbc:train"}}
+  kumar: {DATA: {SOURCE: "bbbc039:train", TARGET: "kumar:train", TEST: "kumar:train"}}
 reference: default
+# A part that slows a step gets fewer steps, so that all rows take about as long on a CPU.
 rows:
-  default: {}
-  deformable convolution: {config: deformable/cpu}
-  PCDF neck: {MODEL.BACKBONE.NAME: PCDFBackbone}
-  DAMFormer branch: {MODEL.SEM_SEG_HEAD: {NAME: DAMFormerHead, IN_FEATURES: []}}
+  default: {seeds: [0, 1]}
+  deformable convolution: {config: deformable/cpu, SOLVER.MAX_ITER: 520}
+  PCDF neck: {MODEL.BACKBONE.NAME: PCDFBackbone, SOLVER.MAX_ITER: 790}
+  DAMFormer branch: {MODEL.SEM_SEG_HEAD: {NAME: DAMFormerHead, IN_FEATURES: []}, SOLVER.MAX_ITER: 870}

@@ -1,8 +1,8 @@
 config: pcdf/polyp_cpu
-settings: {SOLVER.MAX_ITER: 800}
+settings: {SOLVER.MAX_ITER: 800, TEST.VIEWS: 1}
 reference: full
 rows:
-  full: {}
+  full: {seeds: [0, 1]}
   no PCDF: {MODEL.BACKBONE.NAME: build_encoder}
   separable: {MODEL.PCDF.SEPARABLE: true}
   fused predictions: {MODEL.PCDF.FUSE_PREDICTIONS: true}
