@@ -33,6 +33,7 @@ dependencies:
   - editables
   - pytest >=8
   - pytest-xdist
+  - shapely
   - ruff
   - mypy
   - types-pyyaml

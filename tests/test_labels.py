@@ -36,9 +36,9 @@ def encoded(value):
     return runs | {"counts": runs["counts"].decode()}
 
 
-def feature(ring, kind):
+def feature(ring, kind, **properties):
     geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]]]}
-    return {"type": "Feature", "geometry": geometry, "properties": {"objectType": kind}}
+    return {"type": "Feature", "geometry": geometry, "properties": {"objectType": kind, **properties}}
 
 
 def aperio(folder):
@@ -47,8 +47,17 @@ def aperio(folder):
     return text(folder / "a.xml", f"<Annotations><Annotation><Regions>{regions}</Regions></Annotation></Annotations>")
 
 
-REGION = feature([[0, 0], [48, 0], [48, 40], [0, 40]], "annotation")
+FRAME = [[0, 0], [48, 0], [48, 40], [0, 40]]
+REGION = feature(FRAME, "annotation")
+DETECTIONS = [feature(ring, "detection") for ring in RINGS]
 WRITERS = {
+    "qupath hierarchy": lambda f: text(
+        f / "a.geojson", json.dumps(feature(FRAME, "annotation", childObjects=DETECTIONS))
+    ),
+    "qupath tiles and cores": lambda f: text(
+        f / "a.geojson",
+        json.dumps([*DETECTIONS, feature(FRAME, "tmaCore"), REGION | {"properties": {"object_type": "tile"}}]),
+    ),
     "binary": lambda f: save(f / "a.png", (TRUTH > 0).astype(np.uint8) * 255),
     "one bit": lambda f: save(f / "a.png", TRUTH > 0),
     "jpeg": lambda f: save(f / "a.jpg", (TRUTH > 0).astype(np.uint8) * 255, quality=80),

@@ -6,19 +6,23 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.torch
+import shapely
 import tifffile
 import torch
 from detectron2.layers import paste_masks_in_image
 from helpers import same_objects, save
 from pycocotools.coco import COCO
+from scipy.ndimage import binary_fill_holes, label
 from skimage.measure import regionprops_table
 
 import uda
 from uda.datasets.phantom import stained_phantom
+from uda.inference.export import outline_of
 from uda.inference.instances import InstancePredictor
 from uda.inference.pasting import paste_masks
 from uda.inference.tiling import plan_tiles
 from uda.io.labels import read_labels
+from uda.io.nuclei import Nucleus
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +61,16 @@ def test_pasting_is_detectron2s():
     taken = np.zeros((40, 50), bool)
     assert len(list(paste_masks(box.repeat(2, 0), soft.repeat(2, 0), taken, 0.5))) == 1
     assert (taken != paste_masks_in_image(torch.tensor(soft), torch.tensor(box), (40, 50))[0].numpy()).sum() <= 2
+
+
+def test_outlines_of_ragged_masks_are_valid_polygons():
+    # Shapely's rules are those of JTS, on which QuPath's geometry is built.
+    for noise in np.random.default_rng(0).random((300, 8, 8)):
+        pieces = label(noise < 0.65)[0]
+        mask = pieces == np.bincount(pieces.ravel())[1:].argmax() + 1
+        polygon = shapely.Polygon(outline_of(Nucleus.from_mask(3, 4, mask, 1, 1)))
+        assert polygon.is_valid
+        assert polygon.area == binary_fill_holes(mask).sum()
 
 
 def test_tiled_agrees_with_whole(trained, model, field):

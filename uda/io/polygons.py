@@ -1,6 +1,6 @@
 """Outlines from Aperio XML and GeoJSON, and their pixels. A pixel's centre is at (x + 0.5, y + 0.5)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from uda.io.rasters import Window
 from uda.io.reading import read_json, reading
 
 Shape = list[np.ndarray]  # rings of (x, y) points; the even-odd rule makes holes of inner rings
+QUPATH_AREAS = {"tile", "tmaCore", "root"}  # objects of these kinds are never nuclei
 
 
 def read_aperio(path: Path) -> list[Shape]:
@@ -30,7 +31,7 @@ def read_aperio(path: Path) -> list[Shape]:
 def read_geojson_objects(path: Path) -> list[Shape]:
     """The nuclei in a QuPath export: its detections, and annotations that do not enclose other objects."""
     with reading(path):
-        features = list(_features(read_json(path)))
+        features = [each for each in _with_children(_features(read_json(path))) if _kind(each) not in QUPATH_AREAS]
         shapes = [_rings(feature.get("nucleusGeometry") or feature["geometry"]) for feature in features]
     drawn = [(feature, shape) for feature, shape in zip(features, shapes, strict=True) if shape]
     bounds = np.array([bounds_of(shape) for _, shape in drawn]).reshape(-1, 4)
@@ -39,8 +40,7 @@ def read_geojson_objects(path: Path) -> list[Shape]:
     large = 4 * np.median(areas) if drawn else 0
 
     def is_region(index: int) -> bool:
-        kind = (drawn[index][0].get("properties") or {}).get("objectType", "annotation")
-        if kind != "annotation" or (areas[index] < large and len(drawn) > 2):
+        if _kind(drawn[index][0]) != "annotation" or (areas[index] < large and len(drawn) > 2):
             return False
         inside = (bounds[:, :2] >= bounds[index, :2]) & (bounds[:, 2:] <= bounds[index, 2:])
         return bool((inside.all(axis=1) & (4 * areas < areas[index])).any())
@@ -64,6 +64,18 @@ def _features(content: Any) -> Iterator[dict]:
         yield from content["features"]
     else:
         yield content if content["type"] == "Feature" else {"geometry": content}
+
+
+def _with_children(features: Iterable[dict]) -> Iterator[dict]:
+    """QuPath can export its hierarchy, with each region's detections nested inside it."""
+    for feature in features:
+        yield feature
+        yield from _with_children((feature.get("properties") or {}).get("childObjects", []))
+
+
+def _kind(feature: dict) -> str:
+    properties = feature.get("properties") or {}
+    return properties.get("objectType") or properties.get("object_type") or "annotation"  # QuPath 0.3 wrote the second
 
 
 def _rings(geometry: dict | None) -> Shape:
