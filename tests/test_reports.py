@@ -8,6 +8,7 @@ import yaml
 from safetensors.numpy import save_file
 
 from uda import UserError
+from uda.evaluation.health import describe_health, read_health
 from uda.report.study_tables import write_tables
 from uda.workflow.study import plan_study
 
@@ -25,6 +26,17 @@ def test_the_report_is_self_contained_and_escapes_names(trained, cli, tmp_path):
     assert page.count("src=") == page.count('src="data:image/png') == 10
 
 
+@pytest.mark.parametrize(
+    ("coverage", "score", "verdict"),
+    [(0, 0, "poor"), (0.3, 0.36, "doubtful"), (0.6, 0.72, "sound"), (1, 0.72, "sound")],
+)
+def test_health_comes_from_the_stored_parts_and_gains_nothing_by_covering_all_stain(tmp_path, coverage, score, verdict):
+    parts = {"agreement": 0.8, "coverage": coverage, "purity": 0.9}
+    (tmp_path / "health.json").write_text(json.dumps({"score": 0.72 * coverage, **parts}))
+    assert read_health(tmp_path) == pytest.approx({"score": score, **parts})
+    assert verdict in describe_health(read_health(tmp_path))
+
+
 def test_study_tables_on_a_worked_example(tmp_path):
     runs = {}
     for row, seed, aji in (("base", 0, 0.4), ("base", 1, 0.5), ("=new | 50%", 0, 0.6), ("=new | 50%", 1, 0.8)):
@@ -34,7 +46,7 @@ def test_study_tables_on_a_worked_example(tmp_path):
         save_file({"a": np.zeros((100, 200)), "b": np.zeros(5000)}, folder / "model.safetensors")
         images = {"a": {"aji": aji - 0.1}, "b": {"aji": aji + 0.1}}
         (folder / "scores.json").write_text(json.dumps({"mean": {"aji": aji}, "images": images, "patients": {}}))
-        (folder / "health.json").write_text(json.dumps({"score": aji**2}))
+        (folder / "health.json").write_text(json.dumps({"agreement": aji**2}))
     markdown = write_tables(runs, "base", tmp_path)
     assert (
         r"| t | =new \| 50% | 2 | 0.700 ± 0.141 | +0.250 [+0.250, +0.250] | 0.500 ± 0.198 | 7.0 | 0.025 |" in markdown

@@ -1,11 +1,16 @@
 """The label-free health score."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-POOR, SOUND = 0.15, 0.35
+from uda.io.reading import read_json
+
+POOR, SOUND = 0.3, 0.5
+# Models taught with true labels cover about this share of the stain. Much of the rest is not nuclei.
+FULL_COVERAGE = 0.6
 
 
 def overlap_counts(found: np.ndarray, surely_stained: np.ndarray, maybe_stained: np.ndarray) -> dict[str, float]:
@@ -20,11 +25,19 @@ def _share(flags: np.ndarray) -> float:
 def health_score(images: Sequence[Mapping[str, float]]) -> dict[str, float]:
     """The mean of each part, and under "score" their product, so that failing any one fails the whole."""
     parts = pd.DataFrame(images).mean()
-    return {"score": float(parts.prod()), **parts.to_dict()}
+    factors = parts.to_dict() | ({"coverage": min(1, parts["coverage"] / FULL_COVERAGE)} if "coverage" in parts else {})
+    return {"score": float(np.prod(list(factors.values()))), **parts.to_dict()}
+
+
+def read_health(run: Path) -> dict[str, float] | None:
+    """The score is worked out from the stored parts, so that runs of any release compare."""
+    if not (run / "health.json").exists():
+        return None
+    return health_score([{name: part for name, part in read_json(run / "health.json").items() if name != "score"}])
 
 
 def describe_health(health: Mapping[str, float]) -> str:
-    parts = " × ".join(f"{name} {value:.2f}" for name, value in health.items() if name != "score")
+    parts = ", ".join(f"{name} {value:.2f}" for name, value in health.items() if name != "score")
     verdict = (
         "poor: do not trust this model"
         if health["score"] < POOR

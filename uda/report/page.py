@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from uda.errors import UserError
-from uda.evaluation.health import describe_health
+from uda.evaluation.health import describe_health, read_health
 from uda.io.atomic import write_text
 from uda.io.reading import read_json
 from uda.report.mistakes import COLOURS
@@ -32,7 +32,7 @@ def _gather(run: Path) -> dict[str, Any]:
     curves = {
         title: content(f"{stage}/curves.json") for title, stage in (("Segmenter", "training"), ("CycleGAN", "cyclegan"))
     }
-    features, health = content("training/features.json"), content("health.json")
+    features, health = content("training/features.json"), read_health(run)
     return {
         "manifest": content("manifest.json"),
         "scores": content("scores.json"),

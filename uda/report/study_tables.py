@@ -9,6 +9,7 @@ import pandas as pd
 from safetensors import safe_open
 
 from uda.evaluation.bootstrap import paired_interval
+from uda.evaluation.health import read_health
 from uda.io.atomic import write_bytes, write_text
 from uda.io.reading import read_json, reading
 from uda.io.tables import write_csv
@@ -25,7 +26,7 @@ def write_tables(runs: Mapping[RunId, Path], reference: str | None, output: Path
         scores = read_json(folder / "scores.json")
         keys += [key for key in scores["mean"] if key not in keys]
         main = keys[0]
-        health = {"health": read_json(folder / "health.json")["score"]} if (folder / "health.json").exists() else {}
+        health = {"health": check["score"]} if (check := read_health(folder)) else {}
         groups = {f"{main} {group}": means[main] for group, means in scores.get("groups", {}).items()}
         records.append({"target": target, "row": row, "seed": seed} | scores["mean"] | groups | health | _cost(folder))
         images += [
