@@ -16,6 +16,7 @@ from uda.layers.pruning import prune
 from uda.modeling.mit import MiTBackbone
 from uda.modeling.semantic import structure_loss
 from uda.workflow.config import load_config
+from uda.workflow.segmenter import build_optimizer
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
@@ -181,3 +182,19 @@ def test_other_convolutions_are_left_to_torch(unlike):
     layer = nn.Conv2d(**{"in_channels": 4, "out_channels": 4, "kernel_size": 7, "padding": 3, "groups": 4} | unlike)
     quicken_depthwise(layer)
     assert type(layer) is nn.Conv2d
+
+
+@pytest.mark.parametrize("name", ["adamw", "sgd"])
+def test_offsets_learn_as_at_a_fiftieth_of_the_rate(name):
+    ours, images = DeformConv2d(4, 4, 3, padding=1), torch.randn(2, 4, 8, 8)
+    plain = copy.deepcopy(ours)
+    cfg = load_config(None, {"SOLVER": {"OPTIMIZER": name, "BASE_LR": 0.01, "WEIGHT_DECAY": 0}})
+    groups = [{"params": [plain.weight, plain.bias], "lr": 0.01}, {"params": plain.offsets.parameters(), "lr": 2e-4}]
+    reference = torch.optim.SGD(groups, momentum=0.9) if name == "sgd" else torch.optim.Adam(groups, betas=(0.9, 0.99))
+    for layer, optimizer in ((ours, build_optimizer(cfg, ours)), (plain, reference)):
+        for _ in range(3):
+            optimizer.zero_grad()
+            layer(images).square().sum().backward()
+            optimizer.step()
+    assert plain.offsets.weight.abs().max() > 1e-4
+    torch.testing.assert_close(ours.state_dict(), plain.state_dict())

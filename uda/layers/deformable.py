@@ -113,3 +113,23 @@ class DeformConv2d(nn.Conv2d):
         gate = 2 * predicted[:, self.offset_count :].sigmoid() if self.modulated else None  # 1 when new
         offset = predicted[:, : self.offset_count]
         return deform_conv2d(input, offset, self.weight, self.bias, self.stride, self.padding, self.dilation, gate)  # type: ignore[arg-type]
+
+
+def slow_offsets(optimizer: torch.optim.Optimizer, model: nn.Module, share: float = 0.02) -> None:
+    """Let the layers that predict offsets take only `share` of each of the optimizer's steps.
+
+    At Adam's full rate, thousands of weights move an offset by a pixel a step, and the taps soon leave the image.
+    """
+    layers = [layer for layer in model.modules() if isinstance(layer, DeformConv2d)]
+    weights = [weight for layer in layers for weight in layer.offsets.parameters()]
+    before: list[Tensor] = []
+
+    def remember(*_: object) -> None:
+        before[:] = [weight.detach().clone() for weight in weights]
+
+    def hold_back(*_: object) -> None:
+        for weight, earlier in zip(weights, before, strict=True):
+            weight.detach().lerp_(earlier, 1 - share)
+
+    optimizer.register_step_pre_hook(remember)
+    optimizer.register_step_post_hook(hold_back)

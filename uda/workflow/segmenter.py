@@ -18,6 +18,7 @@ from uda.engine.trainer import Job
 from uda.errors import UserError
 from uda.inference.loading import is_semantic
 from uda.inference.model_file import build_model, read_model
+from uda.layers.deformable import slow_offsets
 from uda.layers.pruning import prune
 from uda.modeling.precision import choose_device, choose_dtype
 from uda.workflow.config import loader_workers, scaled
@@ -44,9 +45,13 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
         rate = solver.BASE_LR * (solver.ENCODER_LR_FACTOR if ".body." in name else 1)
         groups.setdefault((rate, solver.WEIGHT_DECAY if parameter.ndim > 1 else 0.0), []).append(parameter)
     settings = [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()]
-    if solver.OPTIMIZER == "sgd":
-        return torch.optim.SGD(settings, momentum=solver.MOMENTUM, foreach=True)
-    return torch.optim.AdamW(settings, betas=(solver.MOMENTUM, 0.99), fused=True)
+    optimizer = (
+        torch.optim.SGD(settings, momentum=solver.MOMENTUM, foreach=True)
+        if solver.OPTIMIZER == "sgd"
+        else torch.optim.AdamW(settings, betas=(solver.MOMENTUM, 0.99), fused=True)
+    )
+    slow_offsets(optimizer, model)
+    return optimizer
 
 
 def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource, folder: Path) -> Job:
