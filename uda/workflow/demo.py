@@ -23,7 +23,9 @@ def run_demo(output: Path, schedule: float = 1.0) -> None:
     table = Table("adaptation", box=None, pad_edge=False)
     for name, config in RUNS.items():
         say(f"\n{name.capitalize()} adaptation ({config})")
-        options = TrainOptions(config, None, data / "source", data / "target", data / "test", schedule=schedule)
+        options = TrainOptions(
+            config=config, source=data / "source", target=data / "target", test=data / "test", schedule=schedule
+        )
         scores = train(choose_config(options), output / name, resume=True)
         assert scores
         for key in list(scores["mean"])[len(table.columns) - 1 :]:
