@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from detectron2.config import CfgNode
 
-from uda.console import say
+from uda.console import say, warn
 from uda.data.loading import LabelledImages, Reading, load_unlabelled
 from uda.data.patches import Patch
 from uda.data.scale import nuclear_width
@@ -111,6 +111,12 @@ def _check(cfg: CfgNode) -> tuple[dict[str, Dataset], dict[str, Survey]]:
     raise_problems("The data cannot be used as they are", problems)
     for role, dataset in datasets.items():
         say(f"{role.capitalize()}: {dataset.name}, {len(dataset.samples)} images, {surveys[role].modality}")
+        stated = len(surveys[role].pixel_sizes)
+        if role != "test" and not is_semantic(cfg) and 0 < stated < len(dataset.samples):
+            warn(
+                f"Only {stated} of them state a pixel size. The others are taken to be at the same magnification "
+                f"({surveys[role].pixel_size:.3g} µm a pixel). If they are not, save them as TIFFs that state theirs."
+            )
     return datasets, surveys
 
 

@@ -151,7 +151,8 @@ class _Batch:
     ) -> None:
         if not (raster.pixel_size and predictor.pixel_size) and not self.said_native_scale:
             unknown = f"{file.name} is unknown (give --pixel-size)" if predictor.pixel_size else "the model is unknown"
-            say(f"The pixel size of {unknown}, so it runs at native scale, as the training target did.")
+            size = f" ({predictor.pixel_size:.3g} µm a pixel)" if predictor.pixel_size else ""
+            say(f"The pixel size of {unknown}, so its native scale is taken to be the training target's{size}.")
             self.said_native_scale = True
         bounds = np.array([bounds_of(region) for region in self.regions]).reshape(-1, 4)
         if self.regions and not ((bounds[:, :2] < raster.shape) & (bounds[:, 2:] > 0)).all(axis=1).any():
