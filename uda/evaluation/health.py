@@ -23,17 +23,21 @@ def _share(flags: np.ndarray) -> float:
 
 
 def health_score(images: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """The mean of each part, and under "score" their product, so that failing any one fails the whole."""
-    parts = pd.DataFrame(images).mean()
-    factors = parts.to_dict() | ({"coverage": min(1, parts["coverage"] / FULL_COVERAGE)} if "coverage" in parts else {})
-    return {"score": float(np.prod(list(factors.values()))), **parts.to_dict()}
+    """The mean of each part over the images, and their "score"."""
+    return _scored(pd.DataFrame(images).mean().to_dict())
+
+
+def _scored(parts: dict[str, float]) -> dict[str, float]:
+    """The score is a product, so that failing any one part fails the whole."""
+    factors = [min(1, part / FULL_COVERAGE) if name == "coverage" else part for name, part in parts.items()]
+    return {"score": float(np.prod(factors)), **parts}
 
 
 def read_health(run: Path) -> dict[str, float] | None:
     """The score is worked out from the stored parts, so that runs of any release compare."""
     if not (run / "health.json").exists():
         return None
-    return health_score([{name: part for name, part in read_json(run / "health.json").items() if name != "score"}])
+    return _scored({name: part for name, part in read_json(run / "health.json").items() if name != "score"})
 
 
 def describe_health(health: Mapping[str, float]) -> str:

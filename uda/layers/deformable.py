@@ -119,6 +119,7 @@ def slow_offsets(optimizer: torch.optim.Optimizer, model: nn.Module, share: floa
     """Let the layers that predict offsets take only `share` of each of the optimizer's steps.
 
     At Adam's full rate, thousands of weights move an offset by a pixel a step, and the taps soon leave the image.
+    Hooks, unlike a group with its own rate, leave the optimizer's state as stored checkpoints have it.
     """
     layers = [layer for layer in model.modules() if isinstance(layer, DeformConv2d)]
     weights = [weight for layer in layers for weight in layer.offsets.parameters()]

@@ -41,7 +41,8 @@ def write_tables(runs: Mapping[RunId, Path], reference: str | None, output: Path
         table = table.join(
             _against(pd.DataFrame(images, columns=["target", "row", "image", "patient", "score"]), reference)
         )
-    shown = _as_text(table, [name for name in by_run if name not in ("target", "row", "seed")], f"Δ {keys[0]} [95%]")
+    score_names = [name for name in by_run if name not in ("target", "row", "seed", *COST_DECIMALS)]
+    shown = _as_text(table, score_names, f"Δ {keys[0]} [95%]")
     notes = [f"Δ is against {reference}, with a paired bootstrap interval over patients."] if reference else []
     for target, part in by_run.groupby("target", sort=False):
         if "health" in part and part["health"].nunique() > 2 and part[keys[0]].nunique() > 1:
