@@ -8,7 +8,10 @@ dependencies:
   - pytorch >=2.10,<2.11
   - torchvision >=0.25,<0.26
   - timm >=1.0
-  - kornia >=0.8
+  - fvcore
+  - onnx >=1.17
+  - onnxruntime >=1.20  # PyPI's wheel, imported first, breaks conda's OpenCV
+  - orjson >=3.9
   - numpy >=2.0
   - scipy >=1.13
   - scikit-image >=0.26

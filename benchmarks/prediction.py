@@ -14,11 +14,11 @@ from benchmarks.harness import Work
 from benchmarks.training import stock_model
 from uda.datasets.named import find_dataset, root_folder
 from uda.evaluation.instances import instance_scores
-from uda.inference.loading import load_predictor
-from uda.inference.model_file import read_model
+from uda.trained.loading import load_predictor
+from uda.trained.model_file import read_model
 from uda.io.labels import read_labels
 from uda.io.rasters import open_raster, read_whole
-from uda.workflow.prediction import PredictOptions, predict_files
+from uda.batch.prediction import PredictOptions, predict_files
 
 
 def kumar_image(index: int = 1) -> tuple[np.ndarray, np.ndarray]:

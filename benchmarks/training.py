@@ -14,9 +14,9 @@ from benchmarks.harness import Work
 from uda.data.patches import Crops
 from uda.engine.trainer import Job, Trainer
 from uda.modeling.precision import choose_device
-from uda.workflow.config import load_config
-from uda.workflow.inputs import prepare
-from uda.workflow.segmenter import initial_model, segmentation_job
+from uda.config.files import load_config
+from uda.pipeline.inputs import prepare
+from uda.pipeline.segmenter import initial_model, segmentation_job
 
 ADAPTATION_OFF: dict = {"MODEL.ADAPTATION.LEVELS": []}
 MASK_RCNN = ADAPTATION_OFF | {"MODEL.SEMANTIC_ON": False}
@@ -81,7 +81,7 @@ def deformable_step(ours: bool) -> Work:
     from torchvision.ops import deform_conv2d as reference
 
     from uda.layers.deformable import deform_conv2d
-    from uda.modeling.memory import reuse_freed_memory
+    from uda.memory import reuse_freed_memory
 
     reuse_freed_memory()
     shapes = ((2, 64, 64, 64), (2, 18, 64, 64), (64, 64, 3, 3), (2, 9, 64, 64))
@@ -94,7 +94,7 @@ def convnext_step(ours: bool) -> Work:
     import timm
 
     from uda.layers.depthwise import quicken_depthwise
-    from uda.modeling.memory import reuse_freed_memory
+    from uda.memory import reuse_freed_memory
     from uda.modeling.precision import autocast, choose_dtype
 
     reuse_freed_memory()

@@ -56,25 +56,41 @@ def tiny(tiny_data):
     return tiny_data / "tiny.yaml"
 
 
-@pytest.fixture(scope="session")
-def trained(tmp_path_factory):
-    """A StainTeacher run on the phantom that really finds nuclei. All test workers share it."""
+def _shared_run(tmp_path_factory, name, roles, settings):
+    """A run on the phantom that really finds nuclei. All test workers share it."""
     import uda
 
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "trained"
-    settings = {
-        "MODEL.ENCODER": {"NAME": "resnet10t", "PRETRAINED": False},
-        "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE": 32,
+    folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / name
+    settings |= {
         "INPUT": {"SIZE": 96, "AUGMENTATION": 0.3},
         "SYNTHESIS.RENDERER": {"DIAMETERS": [16, 21], "COVERAGE": [0.1, 0.25], "TEXTURE": 0.3},
-        "SOLVER": {"MAX_ITER": 450, "BASE_LR": 2e-3, "SOURCE_IMAGES": 2, "TARGET_IMAGES": 1},
         "TEACHER": {"ROUNDS": 2, "START": 0.6},
-        "TEST.VIEWS": 1,
     }
     with FileLock(folder.with_suffix(".lock")):
         if not (folder / "run/report.html").exists():
             write_phantom(folder, count=8)
-            data = {role: folder / role for role in ("source", "target", "test")}
+            data = {role: folder / role for role in roles}
             uda.train(folder / "run", resume=True, target_pixel_size=0.25, settings=settings, **data)
     return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def dense(tmp_path_factory):
+    return _shared_run(tmp_path_factory, "dense", ("target", "test"), {"SOLVER.MAX_ITER": 400})
+
+
+@pytest.fixture(scope="session")
+def mask_rcnn(tmp_path_factory):
+    settings = {
+        "MODEL.ENCODER": {"NAME": "resnet10t", "PRETRAINED": False},
+        "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE": 32,
+        "SOLVER": {"MAX_ITER": 450, "BASE_LR": 2e-3, "SOURCE_IMAGES": 2, "TARGET_IMAGES": 1},
+        "TEST.VIEWS": 1,
+    }
+    return _shared_run(tmp_path_factory, "mask_rcnn", ("source", "target", "test"), settings)
+
+
+@pytest.fixture(scope="session", params=["dense", "mask_rcnn"])
+def trained(request):
+    return request.getfixturevalue(request.param)

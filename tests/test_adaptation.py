@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import torch
 
+from uda.config.files import load_config
 from uda.data.batches import SegmentationBatches
 from uda.data.patches import Crops, Patch
 from uda.datasets.phantom import stained_phantom
-from uda.inference.model_file import build_model
 from uda.layers.gradient_reversal import reverse_gradient
 from uda.modeling import Discriminator, Features
 from uda.modeling.adaptation import Adaptation, ramp, task_weight
 from uda.modeling.discriminators import ImageLevel, SemanticLevel
-from uda.workflow.config import load_config
+from uda.trained.model_file import build_model
 
 LEVELS = {
     "ImageLevel": ["loss_rpn_cls", "loss_rpn_loc"],
@@ -146,7 +146,7 @@ def test_paper_configs_have_the_published_sizes(name):
 
 def test_the_step_never_makes_the_host_wait_for_a_value(tiny, monkeypatch):
     # Meta tensors hold no values, so reading one, or a shape that depends on one, fails. NMS is torchvision's.
-    monkeypatch.setattr("uda.modeling.rpn.nms", lambda boxes, scores, _: scores.argsort())
+    monkeypatch.setattr("uda.modeling.detectron.rpn.nms", lambda boxes, scores, _: scores.argsort())
     model, batch = model_and_batch(tiny)
     figures = model.to("meta")(
         {key: value.to("meta") if torch.is_tensor(value) else value for key, value in batch.items()}

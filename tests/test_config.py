@@ -1,9 +1,9 @@
 import pytest
 
 from uda import UserError
-from uda.workflow.config import as_plain, load_config, named_files
-from uda.workflow.study import plan_study
-from uda.workflow.validation import check_config
+from uda.config.files import as_plain, load_config, named_files
+from uda.pipeline.validation import check_config
+from uda.studies.plan import plan_study
 
 
 @pytest.mark.parametrize("name", named_files("configs"))
@@ -20,9 +20,9 @@ def test_shipped_studies_have_distinct_valid_rows(name):
     assert reference in {row for _, row, _ in plan}
 
 
-@pytest.mark.parametrize("project", ["pdam", "stainteacher"])
-def test_both_targets_share_one_recipe(project):
-    tnbc, kumar = (as_plain(load_config(f"{project}/{target}_cpu")) for target in ("tnbc", "kumar"))
+@pytest.mark.parametrize("name", ["pdam/{}_cpu", "stainteacher/{}_cpu", "stainteacher/{}_dense"])
+def test_both_targets_share_one_recipe(name):
+    tnbc, kumar = (as_plain(load_config(name.format(target))) for target in ("tnbc", "kumar"))
     assert [key for key in tnbc if tnbc[key] != kumar[key]] == ["DATA"]
 
 
@@ -44,7 +44,8 @@ def test_a_python_tag_is_refused_and_nothing_runs(tmp_path):
         (["--schedule", "0"], "SCHEDULE is 0"),
         (["MODEL.ADAPTATION.LEVELS", "[ImageLvl]"], "Did you mean ImageLevel?"),
         (["--config", "pdam/tnbc-cpu"], "Did you mean pdam/tnbc_cpu?"),
-        ([], "--source"),
+        ([], "--target"),
+        (["--config", "pdam/demo"], "--source"),
     ],
 )
 def test_mistakes_name_their_cure(cli, tmp_path, arguments, expected):

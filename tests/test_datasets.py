@@ -12,6 +12,7 @@ from uda import UserError
 from uda.datasets import download
 from uda.datasets.checks import survey
 from uda.datasets.named import find_dataset
+from uda.io.labels import read_labels
 
 MASK = three_blobs().astype(np.uint8)
 IMAGE = MASK * 30
@@ -33,7 +34,7 @@ def test_pairing_by_name_ignores_litter(tmp_path):
             (tmp_path / folder / litter).write_bytes(b"\0")
     dataset = find_dataset(str(tmp_path))
     assert {sample.image.name: sample.mask.name for sample in dataset.samples} == pairs
-    assert not survey(dataset, labelled=True).problems
+    assert not survey(dataset, read_labels).problems
 
 
 def test_masks_beside_their_images_and_one_folder_an_image(tmp_path):
@@ -43,7 +44,7 @@ def test_masks_beside_their_images_and_one_folder_an_image(tmp_path):
     for value in (1, 2, 3):
         save(tmp_path / f"bowl/x/masks/{value}.png", value == MASK)
     for name in ("flat", "bowl"):
-        found = survey(find_dataset(str(tmp_path / name)), labelled=True)
+        found = survey(find_dataset(str(tmp_path / name)), read_labels)
         assert (found.problems, [len(areas) for areas in found.areas]) == ([], [3])
 
 
@@ -101,7 +102,7 @@ def test_real_splits(real_data, spec, images):
 
 @pytest.mark.parametrize(("spec", "nuclei"), [("bbbc039:train", 11_999), ("tnbc:all", 4056), ("kumar:all", 16_958)])
 def test_real_object_counts(real_data, spec, nuclei):
-    assert len(survey(find_dataset(spec, real_data), labelled=True).diameters) == nuclei
+    assert len(survey(find_dataset(spec, real_data), read_labels).diameters) == nuclei
 
 
 def test_download_is_all_or_nothing(tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from helpers import same_weights
 import uda
 from uda.engine.checkpoints import load_checkpoint
 from uda.engine.trainer import Trainer
-from uda.modeling import pdam
+from uda.modeling.detectron import pdam
 
 ON_CPU = {"MODEL.DEVICE": "cpu"}
 

@@ -7,16 +7,16 @@ from torch import nn
 from torch.nn import functional as F
 
 from uda import UserError
-from uda.inference.model_file import build_model
+from uda.config.files import load_config
 from uda.layers.damformer import EDAM, EFF
 from uda.layers.deformable import DeformConv2d, deform_conv2d
 from uda.layers.depthwise import WideDepthwiseConv2d, quicken_depthwise
 from uda.layers.pcdf import CSF, PCDF, FusionUnit
 from uda.layers.pruning import prune
-from uda.modeling.mit import MiTBackbone
+from uda.modeling.detectron.mit import MiTBackbone
 from uda.modeling.semantic import structure_loss
-from uda.workflow.config import load_config
-from uda.workflow.segmenter import build_optimizer
+from uda.pipeline.segmenter import build_optimizer
+from uda.trained.model_file import build_model
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 

@@ -9,16 +9,16 @@ from detectron2.utils.events import EventStorage
 from torchvision.ops import nms, roi_align
 
 from uda import UserError
+from uda.config.files import load_config
 from uda.data.batches import boxes_of
 from uda.datasets.phantom import phantom_labels
-from uda.inference.fusion import fold_batch_norms
-from uda.inference.model_file import build_model
 from uda.layers.sampling import FeatureTable
-from uda.modeling.boxes import local_nms, subsample
-from uda.modeling.roi_heads import mask_targets
-from uda.modeling.rpn import label_anchors
-from uda.modeling.views import VIEWS
-from uda.workflow.config import load_config
+from uda.modeling.detectron.boxes import local_nms, subsample
+from uda.modeling.detectron.roi_heads import mask_targets
+from uda.modeling.detectron.rpn import label_anchors
+from uda.modeling.detectron.views import VIEWS
+from uda.trained.model_file import build_model
+from uda.trained.networks import fold_batch_norms
 
 CPU = torch.device("cpu")
 PLAIN = {"MODEL.ENCODER": {"NAME": "test_resnet", "PRETRAINED": False}}

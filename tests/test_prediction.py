@@ -1,28 +1,23 @@
 import json
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pandas as pd
 import pytest
 import safetensors.torch
-import shapely
 import tifffile
 import torch
 from detectron2.layers import paste_masks_in_image
 from helpers import same_objects, save
 from pycocotools.coco import COCO
-from scipy.ndimage import binary_fill_holes, label
 from skimage.measure import regionprops_table
 
 import uda
 from uda.datasets.phantom import stained_phantom
-from uda.inference.export import outline_of
 from uda.inference.instances import InstancePredictor
-from uda.inference.pasting import paste_masks
 from uda.inference.tiling import plan_tiles
 from uda.io.labels import read_labels
-from uda.io.nuclei import Nucleus
+from uda.trained.pasting import paste_masks
 
 
 @pytest.fixture(scope="module")
@@ -58,31 +53,22 @@ def test_pasting_is_detectron2s():
         np.float32(1.3 - np.hypot(y - 12, (x - 15) / 1.1) / 15)[None].clip(0, 1),
         np.float32([[3.3, 7.8, 41.2, 30.1]]),
     )
-    taken = np.zeros((40, 50), bool)
-    assert len(list(paste_masks(box.repeat(2, 0), soft.repeat(2, 0), taken, 0.5))) == 1
+    taken = paste_masks(box.repeat(2, 0), soft.repeat(2, 0), (40, 50), 0.5)
+    assert taken.max() == 1
     assert (taken != paste_masks_in_image(torch.tensor(soft), torch.tensor(box), (40, 50))[0].numpy()).sum() <= 2
-
-
-def test_outlines_of_ragged_masks_are_valid_polygons():
-    # Shapely's rules are those of JTS, on which QuPath's geometry is built.
-    for noise in np.random.default_rng(0).random((300, 8, 8)):
-        pieces = label(noise < 0.65)[0]
-        mask = pieces == np.bincount(pieces.ravel())[1:].argmax() + 1
-        polygon = shapely.Polygon(outline_of(Nucleus.from_mask(3, 4, mask, 1, 1)))
-        assert polygon.is_valid
-        assert polygon.area == binary_fill_holes(mask).sum()
 
 
 def test_tiled_agrees_with_whole(trained, model, field):
     whole, tiled = model.predict(field[0]), uda.load(trained, tile=224).predict(field[0])
-    assert aji(whole, tiled) >= 0.95
+    assert aji(whole, tiled) >= (0.99 if (trained / "model.onnx").exists() else 0.95)
     assert abs(int(whole.max()) - int(tiled.max())) <= 2
 
 
-def test_the_fast_path_agrees_with_detectron2s_inference(model, field):
+def test_the_fast_path_agrees_with_detectron2s_inference(mask_rcnn, field):
+    model = uda.load(mask_rcnn)
     pixels, truth = field[0][:320, :320], field[1][:320, :320]
     with torch.no_grad():
-        found = model.model([{"image": torch.tensor(pixels).permute(2, 0, 1)}])[0]["instances"]
+        found = model.backend.model([{"image": torch.tensor(pixels).permute(2, 0, 1)}])[0]["instances"]
     plain = np.zeros_like(truth)
     for value, mask in reversed(list(enumerate(found.pred_masks.cpu().numpy(), 1))):
         plain[mask] = value
@@ -155,6 +141,20 @@ def test_all_formats_hold_the_same_nuclei(trained, field, cli, tmp_path):
     assert (out / "overlays/=a b.png").exists()
 
 
+def test_more_cores_write_the_same_files(dense, field, cli, tmp_path, monkeypatch):
+    for name, side in (("a", 600), ("b", 300), ("c", 200)):
+        save(tmp_path / f"images/{name}.png", field[0][:side, :side])
+    options = ("--tile", 224, "--format", "labels,geojson,csv", "--output")
+    cli("predict", dense, tmp_path / "images", *options, tmp_path / "one")
+    monkeypatch.setattr("cv2.getNumberOfCPUs", lambda: 3)
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    cli("predict", dense, tmp_path / "images", *options, tmp_path / "files")
+    cli("predict", dense, tmp_path / "images/a.png", *options, tmp_path / "tiles")
+    made = [*tmp_path.glob("files/[abc].*"), *tmp_path.glob("tiles/a.*")]
+    assert len(made) == 12
+    assert all(path.read_bytes() == (tmp_path / "one" / path.name).read_bytes() for path in made)
+
+
 def test_a_batch_outlives_a_bad_file_resumes_and_overwrites_nothing_foreign(trained, field, cli, tmp_path):
     images, out = save(tmp_path / "images/b.tif", field[0][:99, :99]).parent, tmp_path / "out"
     (images / "a.png").write_bytes(b"broken")
@@ -211,7 +211,7 @@ def test_a_stopped_slide_goes_on_from_its_last_tile_unless_options_change(
     tifffile.imwrite(slide, field[0], tile=(256, 256), description="Aperio Image Library\n|MPP = 0.25", metadata=None)
     command = ("predict", trained, slide, "--tile", 288, "--format", "geojson,csv", "--output")
     cli(*command, tmp_path / "straight", *changed)
-    detect, calls = InstancePredictor._detect, []
+    detect, calls = InstancePredictor._look, []
 
     def stopping_once(*arguments):
         calls.append(None)
@@ -219,7 +219,7 @@ def test_a_stopped_slide_goes_on_from_its_last_tile_unless_options_change(
             raise KeyboardInterrupt
         return detect(*arguments)
 
-    monkeypatch.setattr(InstancePredictor, "_detect", stopping_once)
+    monkeypatch.setattr(InstancePredictor, "_look", stopping_once)
     cli(*command, tmp_path / "out", status=130)
     journal = tmp_path / "out/.uda/s.1.tiles"
     journal.write_bytes(journal.read_bytes() + b"[3,[[12,")
@@ -241,10 +241,3 @@ def test_foreign_and_future_model_files_are_refused(tmp_path):
     ):
         with pytest.raises(uda.UserError, match=cause):
             uda.load(tmp_path / name)
-
-
-def test_a_model_file_of_format_1_still_opens_and_computes_the_same():
-    predictor = uda.load(Path(__file__).parent / "data/format1.safetensors", device="cpu")
-    features = predictor.model.extract(torch.linspace(0, 255, 3 * 32 * 32).view(1, 3, 32, 32))["p2"]
-    assert features.mean((0, 2, 3)).tolist() == pytest.approx([-0.08892, 0.06064, -0.01664, 0.23293], abs=1e-4)
-    assert (predictor.pixel_size, predictor.zoom_for(0.25), predictor.cfg.TEST.VIEWS) == (0.5, 1, 4)

@@ -27,7 +27,8 @@ def test_two_processes_train_resume_score_and_predict(tiny, tiny_data, tmp_path)
         [*torchrun, script, tiny, tmp_path], capture_output=True, text=True, env=os.environ | loopback, timeout=400
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("resuming after step 5") == 2
+    assert done.stdout.count("resuming after step 5") == 3
+    assert same_weights(tmp_path / "dense", tmp_path / "dense_broken")
     assert same_weights(tmp_path / "whole", tmp_path / "broken")
     assert len(list(tmp_path.glob("no*Level/model.safetensors"))) == 3
     scores = json.loads((tmp_path / "whole/scores.json").read_text())

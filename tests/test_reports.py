@@ -9,8 +9,8 @@ from safetensors.numpy import save_file
 
 from uda import UserError
 from uda.evaluation.health import describe_health, read_health
-from uda.report.study_tables import write_tables
-from uda.workflow.study import plan_study
+from uda.studies.plan import plan_study
+from uda.studies.tables import write_tables
 
 
 def test_the_report_is_self_contained_and_escapes_names(trained, cli, tmp_path):

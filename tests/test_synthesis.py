@@ -7,19 +7,19 @@ from skimage.color import rgb2hed
 from skimage.filters import threshold_otsu
 
 from uda import UserError
+from uda.config.files import load_config
 from uda.data.batches import boxes_of
 from uda.data.patches import Crops, Patch
 from uda.datasets.phantom import fluorescence_phantom, stained_phantom
-from uda.engine.teacher import with_doubt
 from uda.io.images import read_stored
 from uda.io.labels import read_labels
+from uda.pipeline.synthesis import judge_contrast
 from uda.synthesis.backgrounds import unguided_background
 from uda.synthesis.contrast import nuclear_contrast
 from uda.synthesis.cyclegan import CycleGAN, HistoryPool, InstanceNorm
 from uda.synthesis.inpainting import auxiliary_mask, inpaint_unlabelled
 from uda.synthesis.renderer import StainRenderer
-from uda.workflow.config import load_config
-from uda.workflow.synthesis import judge_contrast
+from uda.tasks.instance import with_doubt
 
 PINK, PURPLE = (235, 190, 215), (80, 50, 130)
 

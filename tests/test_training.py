@@ -8,10 +8,11 @@ from helpers import same_weights, save
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import uda
+from uda.config.files import load_config
 from uda.datasets.phantom import stained_phantom
 from uda.io.labels import read_labels
-from uda.workflow.config import load_config
-from uda.workflow.inputs import prepare
+from uda.loading import model_file
+from uda.pipeline.inputs import prepare
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def test_the_health_check_tells_a_trained_model_from_an_untrained_one(trained, r
 
 
 def test_the_saved_model_reproduces_the_logged_score(trained, cli, tmp_path):
-    model = shutil.copy(trained / "model.safetensors", tmp_path)
+    model = shutil.copy(model_file(trained), tmp_path)
     cli("predict", model, trained.parent / "test", "--output", tmp_path / "out")
     assert (
         uda.evaluate(trained.parent / "test", tmp_path / "out")["images"]

@@ -11,10 +11,10 @@ from unittest.mock import patch
 import torch
 
 import uda
+from uda.cli.results import predict
 from uda.data.patches import Crops
 from uda.engine.processes import on_all, process_group, rank
 from uda.engine.trainer import Trainer
-from uda.workflow.prediction import PredictOptions, predict_files
 
 config, output = sys.argv[1], Path(sys.argv[2])
 LEVELS = ["ImageLevel", "SemanticLevel", "InstanceLevel"]
@@ -55,6 +55,11 @@ with process_group():
     for _ in ("in the CycleGAN", "in the segmenter", "to the end"):
         with patch.object(Trainer, "take_step", signalled_step), suppress(KeyboardInterrupt):
             train("broken")
-    predict_files(
-        output / "whole", [str(Path(config).parent / "test")], output / "predicted", PredictOptions(device="cpu")
-    )
+    dense = {"config": "stainteacher/dense", "target": Path(config).parent / "target", "resume": True}
+    dense["settings"] = {"MODEL.DEVICE": "cpu", "INPUT.SIZE": 64, "SOLVER.MAX_ITER": 8, "TEACHER.ROUNDS": 2}
+    with patch.object(Trainer, "take_step", checked_step):
+        uda.train(output / "dense", **dense)
+    for _ in ("stopped", "to the end"):
+        with patch.object(Trainer, "take_step", signalled_step), suppress(KeyboardInterrupt):
+            uda.train(output / "dense_broken", **dense)
+    predict(output / "whole", [str(Path(config).parent / "test")], output / "predicted", device="cpu")

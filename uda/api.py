@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from uda.errors import UserError, require_detectron2
+from uda.errors import require_training
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,13 +15,9 @@ if TYPE_CHECKING:
 
 def load(path: str | Path, *, device: str = "auto", tile: int | None = None, views: int | None = None) -> Predictor:
     """Open a run folder or a model file. `views`, from 1 to 8, is how many flips and turns are averaged."""
-    require_detectron2()
-    from uda.inference.loading import load_predictor
-    from uda.workflow.validation import check_settings
+    from uda.loading import load_predictor
 
-    predictor = load_predictor(Path(path), device, tile, views)
-    check_settings(predictor.cfg, "TEST.")
-    return predictor
+    return load_predictor(Path(path), device, tile, views)
 
 
 def evaluate(
@@ -33,18 +29,13 @@ def evaluate(
     """
     import numpy as np
 
-    from uda.evaluation.folders import evaluate_files
-    from uda.evaluation.instances import instance_scores
-    from uda.evaluation.semantic import semantic_scores
-    from uda.io.masks import objects_in
+    from uda.tasks import find_task
 
-    if task not in ("instance", "semantic"):
-        raise UserError(f"task must be instance or semantic, not {task!r}.")
     if isinstance(truth, str | Path) and isinstance(pred, str | Path):
-        return evaluate_files(str(truth), Path(pred), task == "semantic")
-    if task == "semantic":
-        return semantic_scores(np.asarray(truth), np.asarray(pred))
-    return instance_scores(objects_in(np.asarray(truth)), objects_in(np.asarray(pred)))
+        from uda.batch.scoring import evaluate_files
+
+        return evaluate_files(str(truth), Path(pred), find_task(task))
+    return find_task(task).score_masks(np.asarray(truth), np.asarray(pred))
 
 
 def train(output: str | Path, *, resume: bool = False, **options: Any) -> dict | None:
@@ -52,11 +43,11 @@ def train(output: str | Path, *, resume: bool = False, **options: Any) -> dict |
 
     Returns the scores if there is a test set.
     """
-    require_detectron2()
+    require_training()
     from uda.engine.processes import process_group
-    from uda.workflow import pipeline
-    from uda.workflow.recipes import TrainOptions, choose_config
+    from uda.pipeline import run
+    from uda.pipeline.recipes import TrainOptions, choose_config
 
     with process_group():
         cfg = choose_config(TrainOptions(**options), Path(output) if resume else None)
-        return pipeline.train(cfg, Path(output), resume)
+        return run.train(cfg, Path(output), resume)

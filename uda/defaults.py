@@ -1,6 +1,12 @@
-"""Every setting and its default. MODEL also keeps Detectron2's keys for the Mask R-CNN parts."""
+"""Every setting and its default. Where Detectron2 is installed, MODEL also has its keys for the Mask R-CNN parts.
 
-from detectron2.config import CfgNode, get_cfg
+Stored runs rely on these values, so none ever changes: a recipe is a config, and a new setting defaults to what
+happened without it.
+"""
+
+from importlib.util import find_spec
+
+from fvcore.common.config import CfgNode
 
 KEPT_FROM_DETECTRON2 = [
     "ANCHOR_GENERATOR",
@@ -34,7 +40,7 @@ DEFAULTS = {
         "TARGET_MODALITY": "auto",
         "TARGET_ZOOM": 0.0,  # enlarges target images so that their nuclei look as they do at 40×
         "TARGET_MEGAPIXELS": 24.0,  # a larger target is sampled
-        "WORKERS": -1,  # loader processes; -1 is none on a CPU and up to 8 beside a GPU
+        "WORKERS": -1,  # loader processes; -1 chooses by the cores, the device and the model
     },
     "INPUT": {
         "FORMAT": "RGB",
@@ -103,6 +109,7 @@ DEFAULTS = {
             "WEIGHTS": "",  # a local copy of the pretrained weights
             "FREEZE_NORM": False,
         },
+        "DENSE": {"WIDTHS": (16, 32, 64, 96)},  # DenseSegmenter's channels at strides 2, 4, 8 and 16
         "DEFORMABLE": {"STAGES": (), "MASK_HEAD": False, "MODULATED": True, "OFFSET_GROUPS": 1},
         "PCDF": {
             "SEPARABLE": False,
@@ -145,6 +152,7 @@ DEFAULTS = {
         "TILE_MARGIN": 48,
         "VIEWS": 1,
         "OBJECTNESS_FLOOR": 0.2,
+        "SCORE_THRESHOLD": 0.5,  # DenseSegmenter's; Mask R-CNN has MODEL.ROI_HEADS.SCORE_THRESH_TEST
         "MASK_THRESHOLD": 0.5,
         "DETECTIONS_PER_IMAGE": 3000,  # binds only Detectron2's own inference, never uda's
     },
@@ -187,8 +195,11 @@ NUCLEI_MODEL = {
 
 
 def default_config() -> CfgNode:
-    cfg, stock = CfgNode(DEFAULTS), get_cfg().MODEL
-    for key in KEPT_FROM_DETECTRON2:
-        cfg.MODEL[key] = stock[key]
-    cfg.MODEL.merge_from_other_cfg(CfgNode(NUCLEI_MODEL))
+    cfg = CfgNode(DEFAULTS)
+    if find_spec("detectron2"):
+        from detectron2.config import get_cfg
+
+        stock = get_cfg().MODEL
+        stock.merge_from_other_cfg(type(stock)(NUCLEI_MODEL))
+        cfg.MODEL.update({key: stock[key] for key in KEPT_FROM_DETECTRON2})
     return cfg

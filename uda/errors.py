@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from importlib.util import find_spec
 
 MOST_PROBLEMS_SHOWN = 50
+TRAINING_MODULES = ("torch", "fvcore", "safetensors", "tensorboard", "filelock")
 
 
 class UserError(Exception):
@@ -28,9 +29,14 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:
     return UserError(f"Unknown {kind} '{name}'. {cure}")
 
 
-def require_detectron2() -> None:
+def require_training(what: str = "This command", modules: Sequence[str] = TRAINING_MODULES) -> None:
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise UserError(f'{what} needs {", ".join(missing)}. Run `pip install ".[train]"` in a clone of uda.')
+
+
+def require_detectron2(what: str) -> None:
     if find_spec("detectron2") is None:
         raise UserError(
-            "This command needs Detectron2, which is not on PyPI. Run `make env` in a clone of uda and use "
-            ".conda/bin/uda, or run `conda install -c conda-forge detectron2 timm kornia tensorboard`."
+            f"{what} needs Detectron2, which is not on PyPI. Run `make env` in a clone of uda and use "
+            ".conda/bin/uda, or run `conda install -c conda-forge detectron2 timm`."
         )

@@ -33,7 +33,7 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(version: bool = typer.Option(False, "--version", callback=_show_version, is_eager=True)) -> None:
-    """Outline the nuclei of unlabelled images, learning from labelled images of another kind."""
+    """Outline the nuclei of unlabelled images and slides."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -19,9 +19,10 @@ def check(
     data_root: DataRoot = None,
 ) -> None:
     """Say what a dataset holds and what is wrong with it, and draw a contact sheet."""
-    from uda.workflow.inspection import inspect_dataset
+    from uda.batch.inspection import inspect_dataset
+    from uda.tasks import find_task
 
-    inspect_dataset(dataset, sheet, channel, task == "semantic", data_root)
+    inspect_dataset(dataset, sheet, channel, find_task(task), data_root)
 
 
 @app.command()

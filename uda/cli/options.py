@@ -12,11 +12,9 @@ DataRoot = Annotated[Path | None, Option(metavar="DIR", help="Where named datase
 Channel = Annotated[
     str | None, Option(metavar="C", help="The nuclear channel of multi-channel images: its name, or its index from 0.")
 ]
-Config = Annotated[
-    str | None, Option(metavar="NAME|FILE", help="Such as pdam/tnbc_cpu; else the best recipe for this device.")
-]
+Config = Annotated[str | None, Option(metavar="NAME|FILE", help="Such as pdam/tnbc_cpu; else stainteacher/dense.")]
 Source = Annotated[
-    str | None, Option(metavar="DIR", help="Labelled images: a dataset folder, or a name such as bbbc039.")
+    str | None, Option(metavar="DIR", help="Labelled images, if you have any: a folder, or a name such as bbbc039.")
 ]
 Target = Annotated[str | None, Option(metavar="DIR", help="Unlabelled images or slides to adapt to.")]
 PixelSize = Annotated[

@@ -1,12 +1,12 @@
 """Commands that use a model or its predictions."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from uda.cli.options import Channel, DataRoot, Output, PixelSize
-from uda.errors import require_detectron2
 
 
 def predict(
@@ -23,15 +23,18 @@ def predict(
     data_root: DataRoot = None,
 ) -> None:
     """Segment images or whole slides. Run it again to go on with a batch."""
-    require_detectron2()
-    from uda.engine.processes import process_group
-    from uda.workflow.prediction import PredictOptions, predict_files
+    from uda.batch.prediction import PredictOptions, predict_files
+    from uda.loading import load_predictor, model_file
 
-    options = PredictOptions(
-        formats.lower().replace(",", " ").split(), pixel_size, tile, views, channel, region, device, data_root
-    )
+    options = PredictOptions(formats.lower().replace(",", " ").split(), pixel_size, channel, region, data_root)
+    predictor = load_predictor(model, device, tile, views, int(os.environ.get("LOCAL_RANK", 0)))
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        predict_files(predictor, model_file(model), inputs, output, options)
+        return
+    from uda.engine.processes import on_all, process_group
+
     with process_group():
-        predict_files(model, inputs, output, options)
+        predict_files(predictor, model_file(model), inputs, output, options, on_all)
 
 
 def evaluate(
@@ -43,13 +46,14 @@ def evaluate(
     data_root: DataRoot = None,
 ) -> None:
     """Score predictions, by image and as mean ± sd."""
+    from uda.batch.scoring import evaluate_files
     from uda.console import console
-    from uda.evaluation.folders import evaluate_files
     from uda.evaluation.summary import by_image, score_table
     from uda.io.atomic import write_json
     from uda.io.tables import write_csv
+    from uda.tasks import find_task
 
-    scores = evaluate_files(truth, pred, task == "semantic", data_root)
+    scores = evaluate_files(truth, pred, find_task(task), data_root)
     if json:
         write_json(json, scores)
     if csv:

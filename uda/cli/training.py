@@ -19,13 +19,13 @@ from uda.cli.options import (
     Target,
     as_pairs,
 )
-from uda.errors import require_detectron2
+from uda.errors import require_training
 
 
 def demo(output: Output = Path("runs/demo"), schedule: Schedule = None) -> None:
     """Run the whole pipeline on synthetic data, with no download."""
-    require_detectron2()
-    from uda.workflow.demo import run_demo
+    require_training()
+    from uda.pipeline.demo import run_demo
 
     run_demo(output, schedule or 1.0)
 
@@ -47,11 +47,11 @@ def train(
     resume: Resume = False,
     shared_stages: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
-    """Synthesize, inpaint, train and evaluate."""
-    require_detectron2()
+    """Train a model for the target, with no label of it."""
+    require_training()
     from uda.engine.processes import process_group
-    from uda.workflow import pipeline
-    from uda.workflow.recipes import TrainOptions, choose_config
+    from uda.pipeline import run
+    from uda.pipeline.recipes import TrainOptions, choose_config
 
     options = TrainOptions(
         config=config,
@@ -68,7 +68,7 @@ def train(
         settings=as_pairs(settings),
     )
     with process_group():
-        pipeline.train(choose_config(options, output if resume else None), output, resume, shared_stages)
+        run.train(choose_config(options, output if resume else None), output, resume, shared_stages)
 
 
 def synthesize(
@@ -86,10 +86,10 @@ def synthesize(
     resume: Resume = False,
 ) -> None:
     """Write labelled patches that look like the target, as a dataset folder."""
-    require_detectron2()
+    require_training()
     from uda.engine.processes import process_group
-    from uda.workflow import pipeline
-    from uda.workflow.recipes import TrainOptions, choose_config
+    from uda.pipeline import run
+    from uda.pipeline.recipes import TrainOptions, choose_config
 
     options = TrainOptions(
         config=config,
@@ -105,12 +105,12 @@ def synthesize(
         settings=as_pairs(settings),
     )
     with process_group():
-        pipeline.synthesize(choose_config(options), output, resume)
+        run.synthesize(choose_config(options), output, resume)
 
 
 def inpaint(dataset: str, output: Output, data_root: DataRoot = None) -> None:
     """Erase the nuclei that have no label from a dataset of stained images."""
-    from uda.workflow.inpainting import inpaint_dataset
+    from uda.pipeline.inpainting import inpaint_dataset
 
     inpaint_dataset(dataset, output, data_root)
 
@@ -123,7 +123,7 @@ def study(
     jobs: Annotated[int, Option(min=1, help="How many runs go side by side.")] = 1,
 ) -> None:
     """Run configs × targets × seeds and write their table."""
-    require_detectron2()
-    from uda.workflow.study import run_study
+    require_training()
+    from uda.studies.running import run_study
 
     run_study(file, output, data_root, schedule or 1.0, jobs)

@@ -1,33 +1,31 @@
-"""Changes of colour, focus and noise, applied to a whole batch."""
+"""Changes of colour, focus and noise."""
 
+import cv2
 import numpy as np
-import torch
-from kornia.enhance import adjust_gamma
-from kornia.filters import filter2d_separable, get_gaussian_kernel1d
-from skimage.color import hed_from_rgb, rgb_from_hed
-from torch import Tensor
+
+from uda.io.stains import HED_FROM_RGB, RGB_FROM_HED, optical_density
 
 
-def augment(images: Tensor, strength: float, rng: np.random.Generator) -> Tensor:
-    """(B, 3, H, W) from 0 to 1 → the same. At `strength` 1 it spans the stains of different labs."""
+def augment(images: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    """(B, H, W, 3) uint8 → float32 from 0 to 255. At `strength` 1 it spans the stains of different labs."""
     if not strength:
-        return images
+        return images.astype(np.float32)
     count = len(images)
-
-    def draw(values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).float()
 
     def spread(width: float, *shape: int) -> np.ndarray:
         return rng.uniform(-width * strength, width * strength, (count, *shape))
 
-    # Stains mix linearly in optical density, so more or less of each is one matrix an image.
+    # Stains mix linearly in optical density, and gamma scales it, so all of that is one matrix an image.
     amounts = np.exp(spread(0.3, 1, 3) + spread(0.3, 1, 1))
-    mixing = (hed_from_rgb * amounts) @ rgb_from_hed + spread(0.06, 3, 3)
-    density = -images.clamp(min=1 / 255).log()
-    density = torch.baddbmm(draw(spread(0.06, 3, 1)), draw(mixing).mT, density.flatten(2)).view(images.shape)
-    images = adjust_gamma((-density).exp().clamp(max=1), draw(np.exp(spread(0.2))))
+    mixing = (HED_FROM_RGB * amounts) @ RGB_FROM_HED + spread(0.06, 3, 3)
+    to_log = -np.concatenate([mixing.mT, spread(0.06, 3, 1)], axis=2) * np.exp(spread(0.2, 1, 1))
     # Moving towards a blurred copy defocuses, and moving away from it sharpens.
-    kernel = get_gaussian_kernel1d(5, draw(rng.uniform(0.6, 1.5, (count, 1))))
-    images = images.lerp(filter2d_separable(images, kernel, kernel), draw(spread(1.0, 1, 1, 1)).clamp(-0.7, 1))
-    noise = torch.randn(images.shape[1:], generator=torch.Generator().manual_seed(int(rng.integers(2**62))))
-    return images.addcmul(noise, draw(spread(0.025, 1, 1, 1))).clamp(0, 1)
+    sigmas, blurs = rng.uniform(0.6, 1.5, count), spread(1.0).clip(-0.7, 1)
+    noise, loudness = rng.standard_normal(images.shape[1:], np.float32), spread(0.025 * 255)
+    changed = np.empty(images.shape, np.float32)
+    for index, image in enumerate(images):
+        light = np.exp(np.minimum(cv2.transform(optical_density(image), to_log[index]), 0))
+        blurred = cv2.GaussianBlur(light, (5, 5), sigmas[index])
+        light = cv2.addWeighted(light, 255 * (1 - blurs[index]), blurred, 255 * blurs[index], 0)
+        cv2.scaleAdd(noise, loudness[index], light, changed[index])
+    return changed.clip(0, 255, out=changed)

@@ -49,8 +49,9 @@ class SegmentationBatches:
         if self.target is not None:
             patches += [self.target.draw(rng, size) for _ in range(self.target_count)]
         labels = np.stack([patch.labels for patch in patches if patch.labels is not None])
+        images = augment(np.stack([patch.pixels for patch in patches]), self.augmentation, rng)
         return {
-            "images": augment(stack_pixels(patches), self.augmentation, rng) * 255,
+            "images": torch.from_numpy(images).permute(0, 3, 1, 2),
             "labels": torch.from_numpy(labels),
             "boxes": boxes_of(labels),
             "source_count": self.source_count,

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from uda.data.patches import Patch
-from uda.datasets.samples import Dataset, ImageSet
+from uda.datasets.samples import Dataset, ImageSet, LabelReader
 from uda.errors import UserError
 from uda.io.images import resize, resize_labels
-from uda.io.labels import read_foreground, read_labels
 from uda.io.rasters import Raster, open_raster, read_whole, thumbnail
 from uda.io.stains import tissue
 
@@ -43,8 +42,8 @@ class Reading:
 class LabelledImages(Sequence[Patch]):
     """A labelled dataset, read when needed and kept in memory up to a budget."""
 
-    def __init__(self, dataset: Dataset, reading: Reading) -> None:
-        self.samples, self.reading = dataset.samples, reading
+    def __init__(self, dataset: Dataset, reading: Reading, read_labels: LabelReader) -> None:
+        self.samples, self.reading, self.read_labels = dataset.samples, reading, read_labels
         self._cache: dict[int, Patch] = {}
         self._cached_bytes = 0
 
@@ -58,7 +57,7 @@ class LabelledImages(Sequence[Patch]):
         assert sample.image and sample.mask, "datasets are checked before they are loaded"
         raster, zoom = self.reading.open(sample.image)
         pixels = self.reading.shown(raster, read_whole(raster, zoom))
-        labels = (read_foreground if self.reading.square else read_labels)(sample.mask, raster.shape, sample.name)
+        labels = self.read_labels(sample.mask, raster.shape, sample.name)
         patch = Patch(pixels, resize_labels(labels.astype(np.int32), *pixels.shape[:2]))
         if self._cached_bytes < CACHE_BYTES:
             self._cache[index] = patch

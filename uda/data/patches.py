@@ -6,10 +6,11 @@ from typing import Protocol, TypeVar
 
 import cv2
 import numpy as np
-from skimage.measure import label
+
+from uda.io.masks import DOUBTFUL
+from uda.io.runs import Runs
 
 T = TypeVar("T")
-DOUBTFUL = -1  # neither object nor background
 SMALLEST_OBJECT = 8
 MOST_TRIES = 20
 
@@ -27,11 +28,6 @@ class PatchSource(Protocol):
 
 def pick(rng: np.random.Generator, items: Sequence[T]) -> T:
     return items[int(rng.integers(len(items)))]
-
-
-def evenly_spaced(length: int, most: int) -> list[int]:
-    """Up to `most` indices, from the first to the last."""
-    return np.unique(np.linspace(0, length - 1, most).astype(int)).tolist()
 
 
 def log_uniform(rng: np.random.Generator, bounds: Sequence[float]) -> float:
@@ -65,11 +61,10 @@ def cut(image: np.ndarray, window: np.ndarray, size: int, interpolation: int = c
 
 def tidy(labels: np.ndarray) -> np.ndarray:
     """Number a patch's connected objects 1…n. Slivers left by the cut become doubtful."""
-    regions = label(np.maximum(labels, 0), connectivity=2)
-    large = np.bincount(regions.ravel()) >= SMALLEST_OBJECT
-    large[0] = False
-    ids = np.where(large, large.cumsum(), DOUBTFUL).astype(np.int32)
-    return np.where(labels > 0, ids[regions], labels)
+    runs = Runs.of(labels)
+    regions = runs.pieces(diagonal=True)
+    large = np.bincount(regions, runs.length * (runs.value > 0), minlength=1) >= SMALLEST_OBJECT
+    return runs.with_values(np.where(large, large.cumsum(), DOUBTFUL)[regions]).paint(labels.shape)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from uda.console import track
-from uda.datasets.samples import Dataset, Sample
+from uda.datasets.samples import Dataset, LabelReader, Sample
 from uda.errors import UserError
+from uda.io.digests import file_digest
 from uda.io.images import RGB, read_stored
 from uda.io.intensity import BRIGHTFIELD, modality_of
-from uda.io.labels import LABEL_SUFFIXES, read_foreground, read_labels
-from uda.io.listing import list_files
 from uda.io.rasters import Slide, is_slide, raster_of
 from uda.io.reading import check_size, reading
 
@@ -43,17 +42,11 @@ class Survey:
         return np.sqrt(np.concatenate([np.empty(0), *self.areas]) * 4 / np.pi)
 
 
-def file_digest(path: Path) -> bytes:
-    if path.is_dir():
-        return b"".join(map(file_digest, list_files(path, LABEL_SUFFIXES)))
-    with reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
 def survey(
-    dataset: Dataset, labelled: bool, channel: str | None = None, semantic: bool = False, modality: str = "auto"
+    dataset: Dataset, read_labels: LabelReader | None, channel: str | None = None, modality: str = "auto"
 ) -> Survey:
-    """Without `labelled`, no mask is opened or hashed."""
+    """Without `read_labels`, no mask is opened or hashed."""
+    labelled = read_labels is not None
     found = Survey(problems=list(dataset.problems) if labelled else [])
     digest, hashed = hashlib.sha256(), set()
     channel_problems: list[tuple[bool, str]] = []
@@ -67,8 +60,8 @@ def survey(
         except UserError as error:
             found.problems.append(str(error))
         try:
-            if labelled and sample.mask and shape:
-                _survey_mask(found, sample, shape, semantic)
+            if read_labels and sample.mask and shape:
+                _survey_mask(found, sample, shape, read_labels)
             for path in filter(None, (sample.image, sample.mask if labelled else None)):
                 digest.update(b"" if path in hashed or not shape else file_digest(path))
                 hashed.add(path)
@@ -102,9 +95,9 @@ def _survey_image(found: Survey, sample: Sample, channel: str | None, channel_pr
     return shape
 
 
-def _survey_mask(found: Survey, sample: Sample, shape: tuple[int, int], semantic: bool) -> None:
+def _survey_mask(found: Survey, sample: Sample, shape: tuple[int, int], read_labels: LabelReader) -> None:
     assert sample.mask
-    labels = (read_foreground if semantic else read_labels)(sample.mask, shape, sample.name)
+    labels = read_labels(sample.mask, shape, sample.name)
     if labels.shape != shape:
         raise UserError(
             f"{sample.mask} is {labels.shape[1]}×{labels.shape[0]}, but {sample.image} is "

@@ -1,7 +1,12 @@
 """The files of a dataset."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
+
+LabelReader = Callable[[Path, tuple[int, int], str], np.ndarray]  # takes a mask, and the size and name of its image
 
 
 @dataclass(frozen=True)
@@ -31,3 +36,8 @@ class ImageSet:
     name: str
     images: list[Path]
     pixel_size: float | None = None
+
+
+def evenly_spaced(length: int, most: int) -> list[int]:
+    """Up to `most` indices, from the first to the last."""
+    return np.unique(np.linspace(0, length - 1, most).astype(int)).tolist()

@@ -1,18 +1,14 @@
 """Training curves: averaged on the device, checked for NaN, and written for TensorBoard and the report."""
 
-import io
-import time
 from pathlib import Path
 
 import torch
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
 from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
 
 from uda.engine.processes import mean_over_processes
 from uda.errors import UserError
-from uda.io.atomic import write_bytes, write_json
+from uda.io.atomic import write_json
 
 
 class Curves:
@@ -20,6 +16,7 @@ class Curves:
         self.rows, self.written = rows, len(rows)
         self._pending: list[Tensor] = []
         self._names: list[str] = []
+        self._board: SummaryWriter | None = None
 
     def add(self, figures: dict[str, Tensor]) -> None:
         self._names = list(figures)
@@ -39,17 +36,20 @@ class Curves:
         self.rows.append({"step": step, "rate": rate, **dict(zip(self._names, pending.mean(0).tolist(), strict=True))})
 
     def write(self, folder: Path) -> None:
-        """Save the rows whole for the report, and add the new ones to TensorBoard as one more event file."""
+        """Save the rows whole for the report, and add the new ones to TensorBoard."""
         write_json(folder / "curves.json", self.rows)
-        events = [Event(file_version="brain.Event:2")]
         for row in self.rows[self.written :]:
-            values = [Summary.Value(tag=name, simple_value=value) for name, value in row.items() if name != "step"]
-            events.append(Event(wall_time=time.time(), step=int(row["step"]), summary=Summary(value=values)))
-        buffer = io.BytesIO()
-        for event in events:
-            RecordWriter(buffer).write(event.SerializeToString())
-        write_bytes(folder / "tensorboard" / f"events.out.tfevents.{self.written:07d}", buffer.getvalue())
+            # Purging hides what a killed run logged after its last checkpoint.
+            self._board = self._board or SummaryWriter(folder / "tensorboard", purge_step=int(row["step"]))
+            for name in row.keys() - {"step"}:
+                self._board.add_scalar(name, row[name], row["step"])
+        if self._board:
+            self._board.flush()
         self.written = len(self.rows)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
 
 
 def diverged(what: str) -> UserError:

@@ -1,6 +1,7 @@
 """Working as one of several processes that torchrun started, or alone."""
 
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from uda.console import track
+from uda.cores import available_cores
 from uda.errors import UserError
 
 T = TypeVar("T")
@@ -46,6 +48,17 @@ def process_group() -> Iterator[None]:
         distributed.destroy_process_group()
 
 
+def loader_workers(asked: int, device: torch.device, light_model: bool = False) -> int:
+    """On a CPU they pay only beside a model whose step costs about as much as its batch."""
+    if asked >= 0:
+        return asked
+    cores = available_cores()
+    if device.type == "cuda":  # torchrun's default of one thread a process is not meant for loaders
+        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        return min(8, max(cores - 1, 0))
+    return min(8, cores // 2) if light_model and sys.platform == "linux" else 0
+
+
 def in_parallel(model: nn.Module) -> nn.Module:
     if world_size() == 1:
         return model
@@ -77,10 +90,10 @@ def on_first(work: Callable[[], R]) -> R:
     return on_all(lambda: work() if rank() == 0 else None)[0]  # type: ignore[return-value]
 
 
-def shared_map(function: Callable[[T], R], items: Sequence[T], title: str, bar: bool = True) -> list[R]:
+def shared_map(function: Callable[[T], R], items: Sequence[T], title: str) -> list[R]:
     """`map`, with the items dealt among the processes. Each gets all the results, in order."""
     mine = items[rank() :: world_size()]
-    parts = on_all(lambda: [function(item) for item in (track(mine, title) if bar else mine)])
+    parts = on_all(lambda: [function(item) for item in track(mine, title)])
     return [parts[index % world_size()][index // world_size()] for index in range(len(items))]
 
 

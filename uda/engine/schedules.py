@@ -22,8 +22,3 @@ def step_decay(warmup: float, drops: Sequence[float]) -> Schedule:
         return 0.1 ** sum(progress >= drop for drop in drops)
 
     return factor
-
-
-def hold_then_fade(progress: float) -> float:
-    """CycleGAN's: constant for the first half, then linear to zero."""
-    return min(1.0, 2 * (1 - progress))

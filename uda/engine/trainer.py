@@ -4,6 +4,7 @@ import copy
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -16,11 +17,12 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from uda.console import say, track
+from uda.cores import available_cores, limit_opencv
 from uda.engine.checkpoints import deferred_signals, load_checkpoint, save_checkpoint
 from uda.engine.curves import Curves, diverged
 from uda.engine.processes import anywhere, in_parallel, on_first, rank, world_size
 from uda.engine.schedules import Schedule
-from uda.modeling.memory import reuse_freed_memory
+from uda.memory import reuse_freed_memory
 from uda.modeling.precision import autocast
 
 Batches = Callable[[np.random.Generator, float], Mapping[str, Any]]
@@ -70,6 +72,16 @@ def _prepare_worker(index: int) -> None:
     cv2.setNumThreads(0)  # its thread pool does not survive a fork
 
 
+@contextmanager
+def _cores_left_by(workers: int) -> Iterator[None]:
+    earlier = torch.get_num_threads()
+    torch.set_num_threads(max(1, min(earlier, available_cores() - workers)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(earlier)
+
+
 def _floats(model: nn.Module) -> list[Tensor]:
     return [tensor.data for tensor in chain(model.parameters(), model.buffers()) if tensor.is_floating_point()]
 
@@ -79,6 +91,7 @@ class Trainer:
 
     def __init__(self, job: Job) -> None:
         reuse_freed_memory()
+        limit_opencv()
         self.job, self.device = job, next(job.model.parameters()).device
         self.averaged = copy.deepcopy(job.model) if job.average_over else job.model
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=job.dtype == torch.float16)
@@ -102,7 +115,7 @@ class Trainer:
         """Train to the last step and return the averaged model."""
         job, batches, saved_at = self.job, self._stream(), time.monotonic()
         period = max(1, job.steps // CHECKPOINTS)
-        with deferred_signals() as asked_to_stop:
+        with deferred_signals() as asked_to_stop, closing(self.curves), _cores_left_by(job.workers):
             for _ in track(range(self.step, job.steps), job.title):
                 self.take_step(next(batches))
                 overdue = self.step % STEPS_A_ROW == 0 and time.monotonic() - saved_at > LONGEST_UNSAVED_SECONDS

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from uda.io.reading import read_json
 
@@ -24,7 +23,7 @@ def _share(flags: np.ndarray) -> float:
 
 def health_score(images: Sequence[Mapping[str, float]]) -> dict[str, float]:
     """The mean of each part over the images, and their "score"."""
-    return _scored(pd.DataFrame(images).mean().to_dict())
+    return _scored({name: float(np.mean([image[name] for image in images])) for name in images[0]})
 
 
 def _scored(parts: dict[str, float]) -> dict[str, float]:

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+import scipy
 
 from uda.errors import UserError
+from uda.io.runs import Runs
 
 INSTANCE_KEYS = ("aji", "aji_plus", "pixel_f1", "object_f1", "sq", "pq")
-CHUNK = 2**18  # pixels compared at a time, so that the comparison stays in cache
 
 
 @dataclass(frozen=True)
@@ -33,33 +32,22 @@ class Overlaps:
         return self.shared / self.union
 
 
-def overlaps(truth: np.ndarray, pred: np.ndarray) -> Overlaps:
-    if truth.shape != pred.shape:
-        raise UserError(f"the truth has shape {truth.shape} and the prediction {pred.shape}.")
-    truth, pred = truth.ravel(), pred.ravel()
-    # Runs of constant (truth, prediction) are some twenty times fewer than pixels.
-    starts = np.concatenate(
-        [
-            first + _run_starts(truth[first : first + CHUNK], pred[first : first + CHUNK])
-            for first in range(0, max(truth.size, 1), CHUNK)
-        ]
-    )
-    lengths = np.diff(starts, append=truth.size)
-    true_ids, true_areas, true = _index_objects(truth[starts], lengths)
-    pred_ids, pred_areas, predicted = _index_objects(pred[starts], lengths)
-    both = (true >= 0) & (predicted >= 0)
-    table = csr_array((lengths[both], (true[both], predicted[both])), (len(true_ids), len(pred_ids))).tocoo()
+def check_shapes(truth: tuple[int, ...], pred: tuple[int, ...]) -> None:
+    if truth != pred:
+        raise UserError(f"the truth has shape {truth} and the prediction {pred}.")
+
+
+def overlaps(truth: Runs, pred: Runs) -> Overlaps:
+    true_ids, true_areas, true = _index_objects(truth.value, truth.length)
+    pred_ids, pred_areas, predicted = _index_objects(pred.value, pred.length)
+    first, second = truth.meetings(pred)
+    shared = np.minimum(truth.stop[first], pred.stop[second]) - np.maximum(truth.start[first], pred.start[second])
+    table = scipy.sparse.csr_array((shared, (true[first], predicted[second])), (len(true_ids), len(pred_ids))).tocoo()
     return Overlaps(true_ids, true_areas, pred_ids, pred_areas, table.row, table.col, table.data)
 
 
-def _run_starts(truth: np.ndarray, pred: np.ndarray) -> np.ndarray:
-    changes = np.ones(truth.size, bool)
-    changes[1:] = (truth[1:] != truth[:-1]) | (pred[1:] != pred[:-1])
-    return np.flatnonzero(changes)
-
-
 def _index_objects(values: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Ids and areas of the objects, and each run's index among them (-1 for background)."""
+    """Ids and areas of the objects, and each run's index among them."""
     names = None
     if values.max(initial=0) > max(values.size, 2**16):
         names = np.union1d(values, np.zeros(1, values.dtype))
@@ -77,6 +65,11 @@ def _index_objects(values: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray,
 
 def instance_scores(truth: np.ndarray, pred: np.ndarray) -> dict[str, float]:
     """The six scores of two label images. docs/scores.md defines them."""
+    check_shapes(truth.shape, pred.shape)
+    return scores_of_runs(Runs.of(truth), Runs.of(pred))
+
+
+def scores_of_runs(truth: Runs, pred: Runs) -> dict[str, float]:
     table = overlaps(truth, pred)
     object_count = len(table.true_areas) + len(table.pred_areas)
     if not len(table.shared):
@@ -120,8 +113,8 @@ def _best_one_to_one(table: Overlaps) -> np.ndarray:
     # Each true object gets a spare partner worth nothing, so that a full matching exists.
     spare = np.arange(rows.max() + 1)
     costs = np.r_[2 - iou[contested], np.full(len(spare), 2.0)]
-    graph = csr_array((costs, (np.r_[rows, spare], np.r_[columns, columns.max() + 1 + spare])))
-    partner = min_weight_full_bipartite_matching(graph)[1]
+    graph = scipy.sparse.csr_array((costs, (np.r_[rows, spare], np.r_[columns, columns.max() + 1 + spare])))
+    partner = scipy.sparse.csgraph.min_weight_full_bipartite_matching(graph)[1]
     return np.r_[np.flatnonzero(sure), contested[partner[rows] == columns]]
 
 

@@ -3,11 +3,12 @@
 import numpy as np
 
 from uda.evaluation.instances import overlaps
+from uda.io.runs import Runs
 
 
 def find_mistakes(truth: np.ndarray, pred: np.ndarray) -> dict[str, np.ndarray]:
     """True ids under "missed" and "split"; predicted ids under "found", "false" and "merged"."""
-    table = overlaps(truth, pred)
+    table = overlaps(Runs.of(truth), Runs.of(pred))
     holds_truth = 2 * table.shared > table.true_areas[table.true]
     lies_in_truth = 2 * table.shared > table.pred_areas[table.pred]
     merged = np.bincount(table.pred[holds_truth], minlength=len(table.pred_ids)) > 1

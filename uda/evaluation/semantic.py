@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from uda.errors import UserError
+from uda.evaluation.instances import check_shapes
 
 # Each test set's share of PraNet's 798 test images.
 POLYP_WEIGHTS = {
@@ -18,8 +18,7 @@ POLYP_WEIGHTS = {
 
 def semantic_scores(truth: np.ndarray, probability: np.ndarray) -> dict[str, float]:
     """Dice and IoU at 0.5, and PraNet's Dice. A binary mask serves as a probability map too."""
-    if truth.shape != probability.shape:
-        raise UserError(f"the truth has shape {truth.shape} and the prediction {probability.shape}.")
+    check_shapes(truth.shape, probability.shape)
     truth, pred = truth > 0, probability > 0.5
     shared, total = np.count_nonzero(truth & pred), np.count_nonzero(truth) + np.count_nonzero(pred)
     return {

@@ -1,1 +1,1 @@
-"""The model file, tiled prediction and export."""
+"""From pixels to nuclei or masks: the model card, tiles, backends and decoding. No torch is needed here."""

@@ -1,40 +1,49 @@
 """From an image of any size to its nuclei."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
-from detectron2.config import CfgNode
-from torch import nn
 
 from uda.console import say, track
+from uda.cores import ordered_map
 from uda.errors import UserError
-from uda.inference.journal import Journal
-from uda.inference.pasting import paste_masks
+from uda.inference.backend import Backend
+from uda.inference.card import ModelCard
 from uda.inference.predictor import Predictor
 from uda.inference.tiling import Tile, plan_tiles
-from uda.io.images import resize
-from uda.io.nuclei import Nuclei, Nucleus
+from uda.io.images import resize, resize_labels
+from uda.io.nuclei import Mosaic, Nuclei
 from uda.io.polygons import Shape, bounds_of, fill
-from uda.io.rasters import Raster, Slide, Window
+from uda.io.rasters import Raster, Slide
+from uda.io.runs import Runs, Window
 from uda.io.stains import GLASS, haematoxylin, tissue
-from uda.modeling.detection import Detections, DetectionSettings, detect
-from uda.modeling.precision import autocast
-from uda.modeling.views import VIEWS
 
 LARGEST_RESCALING = 8
 GLIMPSE = 128
+SMALLEST_AREA = 8
 # Two tiles may place one nucleus on different sides of their seam, so both look this far across it.
 SEAM_SLACK = 6
+LEAST_SHARE_UNCOVERED = 0.6
+
+
+@dataclass(frozen=True)
+class _Sighting:
+    """What one tile found, before the tiles before it have had their say."""
+
+    window: Window
+    nuclei: Nuclei  # counted from the window's corner
+    stains: dict[str, np.ndarray]
+
+
+def stain_names(raster: Raster) -> list[str]:
+    return ["intensity" if raster.fluorescent else "haematoxylin"]
 
 
 class InstancePredictor(Predictor):
-    def __init__(self, model: nn.Module, cfg: CfgNode) -> None:
-        super().__init__(model, cfg)
-        test = cfg.TEST
-        threshold = cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST
-        self.settings = DetectionSettings(VIEWS[: test.VIEWS], threshold, test.OBJECTNESS_FLOOR)
-        self.grid = self.model.backbone.size_divisibility
+    def __init__(self, card: ModelCard, backend: Backend) -> None:
+        super().__init__(card, backend.threaded)
+        self.backend = backend
 
     def predict(self, image: np.ndarray, pixel_size: float | None = None) -> np.ndarray:
         return self.find_nuclei(self.raster(image, pixel_size)).labels()
@@ -47,64 +56,88 @@ class InstancePredictor(Predictor):
                 f"{pixel_size:g} µm a pixel is over {LARGEST_RESCALING} times off the model's "
                 f"{self.pixel_size:g}. Give the right value with --pixel-size."
             )
-        return (1.0 if abs(ratio - 1) < 0.05 else ratio) * (self.cfg.DATA.TARGET_ZOOM or 1.0)
+        return (1.0 if abs(ratio - 1) < 0.05 else ratio) * self.card.zoom
 
-    def find_nuclei(
+    def find_nuclei(self, raster: Raster, zoom: float | None = None) -> Mosaic:
+        mosaic = Mosaic(raster.shape)
+        for _ in self.fill(mosaic, raster, zoom=zoom):
+            pass
+        return mosaic
+
+    def fill(
         self,
+        mosaic: Mosaic,
         raster: Raster,
         regions: Sequence[Shape] = (),
         zoom: float | None = None,
+        measured: bool = False,
         title: str = "",
-        journal: Journal | None = None,
-    ) -> Nuclei:
-        """Nuclei in the raster's own coordinates, only those centred in `regions` if any are given."""
+    ) -> Iterator[Nuclei]:
+        """Add each tile's nuclei to `mosaic` and yield them, beginning with any that its store already holds.
+
+        With `regions`, only the nuclei centred in them count. With `measured`, their stain is measured.
+        """
         zoom = zoom or self.zoom_for(raster.pixel_size)
         height, width = (max(1, round(side * zoom)) for side in raster.shape)
-        tiles = plan_tiles((height, width), self.cfg.TEST.TILE, self.cfg.TEST.TILE_MARGIN, self.grid)
+        tiles = plan_tiles((height, width), self.card.tile, self.card.tile_margin, self.backend.grid)
         to_native = np.tile(np.divide(raster.shape, (height, width)), 2)
-        nuclei = Nuclei(raster.shape, raster.pixel_size)
         bounds = np.array([bounds_of(region) for region in regions]).reshape(-1, 4)
-        remaining = range(journal.replay(nuclei) if journal else 0, len(tiles))
-        if remaining.start:
-            say(f"{title}: going on after tile {remaining.start:,} of {len(tiles):,}")
-        for index in track(remaining, title) if title and len(tiles) > 4 else remaining:
-            tile, earlier = tiles[index], len(nuclei)
-            top, left, bottom, right = (np.array(tile.window) * to_native).round().astype(int).tolist()
-            near = np.flatnonzero(((bounds[:, :2] < (bottom, right)) & (bounds[:, 2:] > (top, left))).all(1))
-            if len(near) or not regions:
-                self._add_tile(nuclei, raster, tile, (top, left, bottom, right), [regions[i] for i in near.tolist()])
-            if journal and len(nuclei) > earlier:
-                journal.record(index, nuclei.items[earlier:])
-        return nuclei
 
-    def _add_tile(self, nuclei: Nuclei, raster: Raster, tile: Tile, window: Window, regions: list[Shape]) -> None:
-        top, left, bottom, right = window
-        native_size = (bottom - top, right - left)
+        def look(tile: Tile) -> _Sighting | None:
+            top, left, bottom, right = (tile.window * to_native).round().astype(int).tolist()
+            near = np.flatnonzero(((bounds[:, :2] < (bottom, right)) & (bounds[:, 2:] > (top, left))).all(1))
+            if regions and not len(near):
+                return None
+            return self._look(raster, tile, (top, left, bottom, right), [regions[i] for i in near.tolist()], measured)
+
+        done = 0
+        for index, nuclei in mosaic.replay():
+            done = index + 1
+            yield nuclei
+        if done:
+            say(f"{title}: going on after tile {done:,} of {len(tiles):,}")
+        indices = range(done, len(tiles))
+        sightings = ordered_map(look, tiles[done:], self.threaded)
+        for index, sighting in zip(track(indices, title) if title else indices, sightings, strict=True):
+            if sighting and len(nuclei := _new_nuclei(sighting, mosaic)):
+                mosaic.add(index, nuclei)
+                yield nuclei
+
+    def _look(
+        self, raster: Raster, tile: Tile, window: Window, regions: list[Shape], measured: bool
+    ) -> _Sighting | None:
+        size = (window[2] - window[0], window[3] - window[1])
         # A slide's pyramid shows bare glass for a fraction of the cost of decoding it.
-        if isinstance(raster, Slide) and raster.read(window, (GLIMPSE, GLIMPSE)).min() >= GLASS:
-            return
-        pixels = raster.read(window, (tile.window[2] - tile.window[0], tile.window[3] - tile.window[1]))
+        if 0 in size or (isinstance(raster, Slide) and raster.glimpse(window, GLIMPSE).min() >= GLASS):
+            return None
+        pixels = raster.read(window, tile.size)
         allowed = tissue(255 - pixels if raster.fluorescent else pixels, raster.fluorescent)
         if not allowed.any():
-            return
-        found = self._detect(self._as_trained(pixels, raster.fluorescent), tile)
-        boxes = found.boxes.cpu().numpy() * np.tile(np.divide(native_size, allowed.shape)[::-1], 2)
-        allowed = cv2.resize(allowed.view(np.uint8), native_size[::-1], interpolation=cv2.INTER_NEAREST).view(bool)
-        inside = np.logical_or.reduce([fill(region, window) for region in regions]) if regions else None
-        stain = resize(pixels[..., 0] / np.float32(255) if raster.fluorescent else haematoxylin(pixels), *native_size)
-        scores, taken = found.scores.tolist(), nuclei.labels(window) > 0
-        for index, y, x, mask in paste_masks(boxes, found.masks.cpu().numpy(), taken, self.cfg.TEST.MASK_THRESHOLD):
-            height, width = mask.shape
-            box = np.s_[y : y + height, x : x + width]
-            on_tissue = 2 * np.count_nonzero(allowed[box] & mask) > np.count_nonzero(mask)
-            if on_tissue and (inside is None or inside[y + height // 2, x + width // 2]):
-                intensity = cv2.mean(stain[box], mask.view(np.uint8))[0]
-                nuclei.add(Nucleus.from_mask(top + y, left + x, mask, scores[index], intensity))
+            return None
+        labels, scores = self.backend.find(self._as_trained(pixels, raster.fluorescent), size)
+        found = Nuclei(Runs.of(labels).largest_pieces(), scores)
+        runs, (y, x) = found.runs, found.centre
+        slack = np.array([-1, -1, 1, 1]) * SEAM_SLACK
+        top, left, bottom, right = (np.subtract(tile.core, tile.window[:2] * 2) + slack) * size[0] / tile.size[0]
+        on_tissue = resize_labels(allowed.view(np.uint8), *size)[runs.row, runs.column + runs.length // 2]
+        kept = (scores > self.card.score_threshold) & (found.area >= SMALLEST_AREA)
+        kept &= (y >= top) & (x >= left) & (y < bottom) & (x < right)
+        kept &= 2 * runs.totals(on_tissue * runs.length, len(found)) > found.area
+        if regions:
+            kept &= np.logical_or.reduce([fill(region, window) for region in regions])[y.astype(int), x.astype(int)]
+        stains = {}
+        if measured:
+            stain = pixels[..., 0] / np.float32(255) if raster.fluorescent else haematoxylin(pixels)
+            stains[stain_names(raster)[0]] = resize(stain, *size)
+        return _Sighting(window, found.only(kept), stains)
 
-    def _detect(self, pixels: np.ndarray, tile: Tile) -> Detections:
-        height, width = pixels.shape[:2]
-        padded = cv2.copyMakeBorder(pixels, 0, -height % self.grid, 0, -width % self.grid, cv2.BORDER_REPLICATE)
-        top, left, bottom, right = np.subtract(tile.core, tile.window[:2] * 2).tolist()
-        core = (left - SEAM_SLACK, top - SEAM_SLACK, right + SEAM_SLACK, bottom + SEAM_SLACK)
-        with autocast(self.device, self.dtype):
-            return detect(self.model, self._to_tensor(padded), self.settings, core)
+
+def _new_nuclei(sighting: _Sighting, mosaic: Mosaic) -> Nuclei:
+    """A nucleus that lies largely on earlier ones was seen from both sides of a seam. Others give way to them."""
+    nuclei, taken = sighting.nuclei, mosaic.runs_in(sighting.window)
+    if len(taken):
+        rest = Nuclei(nuclei.runs.without(taken).largest_pieces(), nuclei.score)
+        nuclei = rest.only(rest.area >= np.maximum(SMALLEST_AREA, LEAST_SHARE_UNCOVERED * nuclei.area))
+    runs = nuclei.runs
+    stains = {name: runs.totals(runs.sums(plane), len(nuclei)) / nuclei.area for name, plane in sighting.stains.items()}
+    return replace(nuclei, runs=runs.shifted(*sighting.window[:2]), stains=stains)

@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 from itertools import pairwise, product
 
-from uda.io.rasters import Window
+from uda.io.runs import Window
 
 
 @dataclass(frozen=True)
 class Tile:
     window: Window  # what the model sees
     core: Window  # where its objects' centres lie
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.window[2] - self.window[0], self.window[3] - self.window[1]
 
 
 def _spans(length: int, size: int, margin: int, grid: int) -> list[tuple[int, int, int, int]]:

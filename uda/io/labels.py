@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-import scipy.io
+import scipy
 import tifffile
 
 from uda.errors import UserError
@@ -81,4 +81,10 @@ def label_dtype(largest: int) -> type[np.unsignedinteger]:
 
 def write_labels(path: Path, labels: np.ndarray) -> None:
     with atomic_path(path) as partial:
-        tifffile.imwrite(partial, labels.astype(label_dtype(labels.max())), compression="zlib")
+        tifffile.imwrite(
+            partial,
+            labels.astype(label_dtype(labels.max()), copy=False),
+            compression="zlib",
+            compressionargs={"level": 1},
+            maxworkers=1,
+        )

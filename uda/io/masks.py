@@ -1,12 +1,20 @@
 """What the values of a mask mean: binary, ids or a colouring."""
 
+import cv2
 import numpy as np
-from skimage.measure import label
 
 from uda.errors import UserError
+from uda.io.runs import Runs
 
+DOUBTFUL = -1  # in a label image: neither object nor background
 SMALLEST_REGION = 4
 MOST_SPECKS = 200
+
+
+def grow(mask: np.ndarray, radius: int) -> np.ndarray:
+    offsets = np.arange(-radius, radius + 1)
+    disk = (offsets[:, None] ** 2 + offsets**2 <= radius**2 + 1).astype(np.uint8)
+    return cv2.dilate(mask.astype(np.uint8), disk).view(bool)
 
 
 def renumber(labels: np.ndarray) -> np.ndarray:
@@ -27,7 +35,7 @@ def as_integers(mask: np.ndarray) -> np.ndarray:
     if mask.ndim == 3 and (mask == mask[..., :1]).all():
         mask = mask[..., 0]
     if mask.ndim == 2:
-        return mask if mask.dtype.kind in "iu" else mask.astype(np.int64)
+        return mask if mask.dtype.kind in "iu" else mask.astype(np.uint8 if mask.dtype == bool else np.int64)
     if mask.ndim != 3 or mask.shape[2] != 3:
         raise UserError(f"a mask must be one plane or RGB, not of shape {mask.shape}.")
     colours = mask.astype(np.int64) @ (65536 ** np.arange(3))
@@ -38,17 +46,22 @@ def as_integers(mask: np.ndarray) -> np.ndarray:
 
 
 def objects_in(mask: np.ndarray) -> np.ndarray:
-    """Label image of a mask. Ids are kept whole. Otherwise each region of one value is an object."""
-    values = as_integers(mask)
-    ids = renumber(values)
-    if ids.max() <= 1:  # a corner is all that can part two touching objects here
-        return label(ids, connectivity=1).astype(np.int32)
-    regions = label(ids, connectivity=2).astype(np.int32)
+    """The label image of a mask."""
+    return object_runs(mask).paint(mask.shape[:2])
+
+
+def object_runs(mask: np.ndarray) -> Runs:
+    """A mask's objects, numbered 1…n. Ids are kept whole. Otherwise each region of one value is an object."""
+    stored = Runs.of(as_integers(mask))
+    ids = stored.with_values(renumber(stored.value))
+    if ids.value.max(initial=0) <= 1:  # a corner is all that can part two touching objects here
+        return ids.with_values(ids.pieces())
+    regions = ids.with_values(ids.pieces(diagonal=True))
     if not _is_colouring(ids, regions):
         return ids
-    if _is_soft_binary(values, ids):
-        return label(values > 128, connectivity=1).astype(np.int32)
-    if regions.max() > MOST_SPECKS and np.median(np.bincount(regions.ravel())) < 2:
+    if _is_soft_binary(stored, ids):
+        return object_runs(as_integers(mask) > 128)
+    if regions.value.max() > MOST_SPECKS and np.median(regions.totals(regions.length)) < 2:
         raise UserError(
             "most of its objects are single pixels, so it is a picture, or ids that were smoothed. "
             "Give a mask, resized only by nearest neighbour."
@@ -56,20 +69,22 @@ def objects_in(mask: np.ndarray) -> np.ndarray:
     return regions
 
 
-def _is_colouring(ids: np.ndarray, regions: np.ndarray) -> bool:
+def _is_colouring(ids: Runs, regions: Runs) -> bool:
     """An id may be cut in pieces by objects that overlap it, but seldom lies in separate clumps."""
-    value_count = int(ids.max())
-    if regions.max() == value_count:
+    value_count, region_count = int(ids.value.max()), int(regions.value.max())
+    if 4 * (region_count - value_count) < value_count:
         return False
-    value_of, clump_of = np.zeros((2, regions.max() + 1), np.int64)
-    value_of[regions], clump_of[regions] = ids, label(ids > 0, connectivity=2)
-    sizeable = np.bincount(regions.ravel()) >= SMALLEST_REGION
-    sizeable[0] = False
-    pairs = np.unique(np.stack([value_of[sizeable], clump_of[sizeable]]), axis=1)
-    scattered = np.count_nonzero(np.bincount(pairs[0]) > 1)
-    return bool(4 * scattered >= value_count or regions.max() >= 3 * value_count)
+    opens = np.r_[True, ids.start[1:] != ids.stop[:-1]]
+    foreground = Runs(ids.start[opens], ids.stop[np.roll(opens, -1)], np.ones(opens.sum()))
+    clump = foreground.pieces(diagonal=True)[opens.cumsum() - 1]
+    sizeable = regions.totals(regions.length)[regions.value - 1] >= SMALLEST_REGION
+    pairs = np.unique(ids.value[sizeable].astype(np.int64) << 32 | clump[sizeable])
+    scattered = np.count_nonzero(np.bincount(pairs >> 32) > 1)
+    return bool(4 * scattered >= value_count or region_count >= 3 * value_count)
 
 
-def _is_soft_binary(values: np.ndarray, ids: np.ndarray) -> bool:
+def _is_soft_binary(stored: Runs, ids: Runs) -> bool:
     """A 0/255 mask that has been through JPEG or a smooth resize has many values, but most are near the ends."""
-    return bool(ids.max() > 8 and values.max() == 255 and np.median(values[values > 32]) > 230)
+    if ids.value.max() <= 8 or stored.value.max() != 255:
+        return False
+    return bool(2 * stored.length[stored.value > 230].sum() > stored.length[stored.value > 32].sum())

@@ -1,71 +1,106 @@
-"""The nuclei of one image, stored so that memory grows with their number and not with the image."""
+"""The nuclei of one image, kept tile by tile so that memory need not grow with the image."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from typing import Protocol
 
 import numpy as np
 
-from uda.io.rasters import Window
+from uda.io.outlines import Outlines, trace
+from uda.io.runs import Runs, Window
 
-INDEX_CELL = 256
+INDEX_CELL = 1024
 
 
-@dataclass(frozen=True, slots=True)
-class Nucleus:
-    top: int
-    left: int
-    height: int
-    width: int
-    bits: bytes
-    score: float
-    intensity: float  # mean haematoxylin density, or mean stretched fluorescence from 0 to 1
+@dataclass(frozen=True)
+class Nuclei:
+    """The nuclei of one tile, in the image's coordinates. Each is 4-connected, and they are numbered 1…n."""
 
-    @classmethod
-    def from_mask(cls, top: int, left: int, mask: np.ndarray, score: float, intensity: float) -> "Nucleus":
-        return cls(top, left, mask.shape[0], mask.shape[1], np.packbits(mask).tobytes(), score, intensity)
+    runs: Runs
+    score: np.ndarray
+    stains: dict[str, np.ndarray] = field(default_factory=dict)  # each one's mean over each nucleus
 
-    @property
-    def mask(self) -> np.ndarray:
-        bits = np.unpackbits(np.frombuffer(self.bits, np.uint8), count=self.height * self.width)
-        return bits.reshape(self.height, self.width).view(bool)
+    def __len__(self) -> int:
+        return len(self.score)
 
-    @property
-    def window(self) -> Window:
-        return self.top, self.left, self.top + self.height, self.left + self.width
+    @cached_property
+    def area(self) -> np.ndarray:
+        return self.runs.totals(self.runs.length, len(self))
+
+    @cached_property
+    def centre(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each centroid as (y, x), where a pixel's centre is at + 0.5."""
+        runs, length = self.runs, self.runs.length
+        y, x = (runs.totals(length * middle, len(self)) for middle in (runs.row + 0.5, runs.column + length / 2))
+        return y / np.maximum(self.area, 1), x / np.maximum(self.area, 1)
+
+    @cached_property
+    def outlines(self) -> Outlines:
+        return trace(self.runs)
+
+    def only(self, kept: np.ndarray) -> "Nuclei":
+        runs = self.runs.with_values((kept.cumsum() * kept)[self.runs.value - 1])
+        return Nuclei(runs, self.score[kept], {name: means[kept] for name, means in self.stains.items()})
+
+
+class TileStore(Protocol):
+    """A dict, or a journal on disk."""
+
+    def __iter__(self) -> Iterator[int]: ...
+
+    def __getitem__(self, tile: int, /) -> Nuclei: ...
+
+    def __setitem__(self, tile: int, nuclei: Nuclei, /) -> None: ...
 
 
 def _cells(window: Window) -> Iterator[tuple[int, int]]:
     top, left, bottom, right = window
-    for row in range(top // INDEX_CELL, (bottom - 1) // INDEX_CELL + 1):
-        for column in range(left // INDEX_CELL, (right - 1) // INDEX_CELL + 1):
-            yield row, column
+    return product(*(range(low // INDEX_CELL, -(-high // INDEX_CELL)) for low, high in ((top, bottom), (left, right))))
 
 
-class Nuclei:
-    """Nuclei that do not overlap. The label of each is its position in `items`, plus one."""
+class Mosaic:
+    """Nuclei that do not overlap, labelled 1…n in the order in which their tiles were added."""
 
-    def __init__(self, shape: tuple[int, int], pixel_size: float | None = None) -> None:
-        self.shape, self.pixel_size = shape, pixel_size
-        self.items: list[Nucleus] = []
-        self._index: dict[tuple[int, int], list[int]] = defaultdict(list)
+    def __init__(self, shape: tuple[int, int], store: TileStore | None = None) -> None:
+        self.shape, self.count = shape, 0
+        self.store: TileStore = {} if store is None else store
+        self._counts_before: dict[int, int] = {}
+        self._tiles_at: dict[tuple[int, int], list[int]] = defaultdict(list)
 
-    def __len__(self) -> int:
-        return len(self.items)
+    def add(self, tile: int, nuclei: Nuclei) -> None:
+        self.store[tile] = nuclei
+        self._index(tile, nuclei)
 
-    def add(self, nucleus: Nucleus) -> None:
-        for cell in _cells(nucleus.window):
-            self._index[cell].append(len(self.items))
-        self.items.append(nucleus)
+    def replay(self) -> Iterator[tuple[int, Nuclei]]:
+        """Take in what the store already holds."""
+        for tile in self.store:
+            nuclei = self.store[tile]
+            self._index(tile, nuclei)
+            yield tile, nuclei
 
-    def labels(self, window: Window | None = None, step: int = 1) -> np.ndarray:
+    def _index(self, tile: int, nuclei: Nuclei) -> None:
+        runs = nuclei.runs
+        for cell in _cells((runs.row[0], runs.column.min(), runs.row[-1] + 1, (runs.column + runs.length).max())):
+            self._tiles_at[cell].append(tile)
+        self._counts_before[tile] = self.count
+        self.count += len(nuclei)
+
+    def runs_in(self, window: Window, step: int = 1) -> Runs:
+        """The runs of a window, at every `step`th pixel, counted from its corner."""
+        parts = []
+        for tile in {tile for cell in _cells(window) for tile in self._tiles_at.get(cell, ())}:
+            runs = self.store[tile].runs.within(window).shifted(-window[0], -window[1])
+            runs = runs.every(step) if step > 1 else runs
+            parts.append(runs.with_values(runs.value + self._counts_before[tile]))
+        return Runs.joined(parts)
+
+    def labels(self, window: Window | None = None, step: int = 1, dtype: type = np.int32) -> np.ndarray:
         """The label image of a window, or of the whole image, at every `step`th pixel."""
         top, left, bottom, right = window = window or (0, 0, *self.shape)
-        labels = np.zeros((-((top - bottom) // step), -((left - right) // step)), np.int32)
-        for index in {index for cell in _cells(window) for index in self._index.get(cell, ())}:
-            nucleus = self.items[index]
-            row, column = max(-((top - nucleus.top) // step), 0), max(-((left - nucleus.left) // step), 0)
-            mask = nucleus.mask[top + row * step - nucleus.top :: step, left + column * step - nucleus.left :: step]
-            part = labels[row : row + mask.shape[0], column : column + mask.shape[1]]
-            part[mask[: part.shape[0], : part.shape[1]]] = index + 1
-        return labels
+        return self.runs_in(window, step).paint((-((top - bottom) // step), -((left - right) // step)), dtype)
+
+    def scores(self) -> np.ndarray:
+        return np.concatenate([np.empty(0), *(self.store[tile].score for tile in self._counts_before)])

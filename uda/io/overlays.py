@@ -1,12 +1,16 @@
 """Outlines drawn over an image."""
 
 import numpy as np
-from skimage.segmentation import find_boundaries
 
 GREEN = (0, 230, 60)
 
 
 def outlined(rgb: np.ndarray, labels: np.ndarray, colour: tuple[int, int, int] = GREEN) -> np.ndarray:
+    edge = np.zeros(labels.shape, bool)
+    for first, second in ((np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])):
+        differs = labels[first] != labels[second]
+        edge[first] |= differs
+        edge[second] |= differs
     picture = rgb.copy()
-    picture[find_boundaries(labels, mode="inner") & (labels > 0)] = colour
+    picture[edge & (labels > 0)] = colour
     return picture

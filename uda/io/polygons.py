@@ -8,8 +8,8 @@ import numpy as np
 from defusedxml import ElementTree
 
 from uda.errors import UserError
-from uda.io.rasters import Window
 from uda.io.reading import read_json, reading
+from uda.io.runs import Window
 
 Shape = list[np.ndarray]  # rings of (x, y) points; the even-odd rule makes holes of inner rings
 QUPATH_AREAS = {"tile", "tmaCore", "root"}  # objects of these kinds are never nuclei

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-import openslide
 import tifffile
 from PIL import Image
 
@@ -21,12 +20,11 @@ from uda.io.images import (
 )
 from uda.io.intensity import BRIGHTFIELD, FLUORESCENCE, modality_of, to_rgb8
 from uda.io.reading import MAX_IMAGE_PIXELS, MAX_SLIDE_SIDE, reading
+from uda.io.runs import Window
 
 SLIDE_SUFFIXES = {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".bif"}
 RASTER_SUFFIXES = IMAGE_SUFFIXES | SLIDE_SUFFIXES
 LARGEST_UNSTREAMED_PIXELS = MAX_IMAGE_PIXELS // 16
-
-Window = tuple[int, int, int, int]  # top, left, bottom, right
 
 
 class Raster(Protocol):
@@ -53,6 +51,8 @@ class Slide:
     fluorescent = False
 
     def __init__(self, path: Path) -> None:
+        import openslide  # here, since it takes longer to load than a small image takes to segment
+
         self.path = path
         with reading(path):
             self.file = openslide.OpenSlide(path)
@@ -64,6 +64,10 @@ class Slide:
             if self.pixel_size is None and path.suffix.lower() in TIFF_SUFFIXES:
                 with tifffile.TiffFile(path) as tiff:
                     self.pixel_size = tiff_pixel_size(tiff)
+
+    def glimpse(self, window: Window, side: int) -> np.ndarray:
+        """A small view of the window, or black if the slide has no pyramid that makes one cheap."""
+        return self.read(window, (side, side)) if self.file.level_count > 1 else np.zeros(1, np.uint8)
 
     def read(self, window: Window, size: tuple[int, int] | None = None) -> np.ndarray:
         top, left, bottom, right = window
@@ -85,6 +89,18 @@ def is_slide(path: Path) -> bool:
         page = tiff.pages.first
         large = page.imagelength * page.imagewidth > LARGEST_UNSTREAMED_PIXELS
         return bool(large and page.is_tiled and page.samplesperpixel >= 3 and page.dtype == np.uint8)
+
+
+def pixel_count(path: Path) -> float:
+    """From the header alone. A scanner's slide counts as endless."""
+    if path.suffix.lower() in SLIDE_SUFFIXES:
+        return np.inf
+    with reading(path):
+        if path.suffix.lower() in TIFF_SUFFIXES:
+            with tifffile.TiffFile(path) as tiff:
+                return tiff.pages.first.imagelength * tiff.pages.first.imagewidth
+        with Image.open(path, formats=["PNG", "JPEG", "BMP", "TIFF"]) as file:
+            return file.height * file.width
 
 
 def raster_of(image: StoredImage, modality: str = "auto", channel: str | None = None) -> ArrayRaster:

@@ -2,8 +2,12 @@
 
 import cv2
 import numpy as np
-from skimage.color import hed_from_rgb
+import skimage
 
+# The optical density of haematoxylin, eosin and DAB in red, green and blue (Ruifrok and Johnston, 2001).
+RGB_FROM_HED = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
+HED_FROM_RGB = np.linalg.inv(RGB_FROM_HED)
+LARGEST_NUCLEUS = 41
 _DENSITY = -np.log(np.maximum(np.arange(256, dtype=np.float32), 1) / 255)
 # Grey levels: glass is brighter than the first; unscanned or padded areas are darker than the second.
 GLASS, BLACK = 215, 6
@@ -19,7 +23,7 @@ def from_optical_density(density: np.ndarray) -> np.ndarray:
 
 def haematoxylin(rgb: np.ndarray) -> np.ndarray:
     """The first channel of scikit-image's `rgb2hed`, in units of optical density."""
-    return np.maximum(cv2.transform(optical_density(rgb), hed_from_rgb[:, :1].T), 0)
+    return np.maximum(cv2.transform(optical_density(rgb), HED_FROM_RGB[:, :1].T), 0)
 
 
 def tissue(rgb: np.ndarray, inverted_fluorescence: bool = False) -> np.ndarray:
@@ -32,3 +36,14 @@ def tissue(rgb: np.ndarray, inverted_fluorescence: bool = False) -> np.ndarray:
         return smooth[..., 0] < 250
     red, green, blue = cv2.split(smooth)
     return (cv2.min(cv2.min(red, green), blue) < GLASS) & (cv2.max(cv2.max(red, green), blue) > BLACK)
+
+
+def stained_blobs(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels with much haematoxylin, and pixels with more of it than their surroundings, as pale nuclei have."""
+    stain = cv2.GaussianBlur(haematoxylin(rgb), (0, 0), 1.5)
+    raised = cv2.morphologyEx(stain, cv2.MORPH_TOPHAT, np.ones((LARGEST_NUCLEUS,) * 2, np.uint8))
+    dark = stain > skimage.filters.threshold_otsu(stain)
+    # Lower than Otsu's cut, which the darkest nuclei pull up.
+    pale = (raised > 0.8 * skimage.filters.threshold_otsu(raised)) & (stain > np.median(stain))
+    disk = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+    return dark, cv2.morphologyEx(pale.view(np.uint8), cv2.MORPH_OPEN, disk).view(bool)

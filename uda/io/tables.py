@@ -1,16 +1,27 @@
 """CSV files whose text cannot run as a spreadsheet formula."""
 
-from pathlib import Path
+from __future__ import annotations
 
-import pandas as pd
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from uda.io.atomic import atomic_path
 
-FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r])"
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMULA_START = re.compile(r"^(?=\s*[=+\-@]|[\t\r])")
+NUMBER = "%.8g"
+
+
+def as_cell(text: str) -> str:
+    text = FORMULA_START.sub("'", text)
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",\r\n]', text) else text
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     texts = table.select_dtypes(exclude=["number", "bool"]).columns
     safe = table.assign(**{name: table[name].astype(str).replace(FORMULA_START, "'", regex=True) for name in texts})
     with atomic_path(path) as partial:
-        safe.to_csv(partial, index=False, float_format="%.8g")
+        safe.to_csv(partial, index=False, float_format=NUMBER)

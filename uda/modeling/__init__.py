@@ -1,11 +1,7 @@
-"""Detectron2 meta-architectures, backbones, heads and discriminators. Importing this registers them."""
+"""Meta-architectures, and the discriminators that adapt them."""
 
-import warnings
-
-from uda.modeling import encoders, mit, necks, pdam, roi_heads, rpn, segmenter, semantic_heads  # noqa: F401
+from uda.modeling import dense  # noqa: F401  (registers the dense model)
 from uda.modeling.discriminators import DISCRIMINATOR_REGISTRY, Discriminator, Features
+from uda.modeling.registry import META_ARCH_REGISTRY
 
-# Detectron2's anchor generator still calls torch the old way; users can do nothing about it.
-warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
-
-__all__ = ["DISCRIMINATOR_REGISTRY", "Discriminator", "Features"]
+__all__ = ["DISCRIMINATOR_REGISTRY", "META_ARCH_REGISTRY", "Discriminator", "Features"]

@@ -3,13 +3,12 @@
 import math
 
 import torch
-from detectron2.config import CfgNode, configurable
-from detectron2.layers import ShapeSpec
+from fvcore.common.config import CfgNode
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from uda.layers.gradient_reversal import reverse_gradient
-from uda.modeling.discriminators import DISCRIMINATOR_REGISTRY, Discriminator, Features
+from uda.modeling.discriminators import DISCRIMINATOR_REGISTRY, Discriminator, Features, Level
 
 
 def task_weight(source_logits: Tensor, floor: float, ceiling: float) -> Tensor:
@@ -25,7 +24,6 @@ def ramp(progress: float) -> float:
 class Adaptation(nn.Module):
     """L = Σ α_level · L_task + α_da · Σ L_domain (Liu et al., CVPR 2020)."""
 
-    @configurable
     def __init__(
         self,
         *,
@@ -39,14 +37,14 @@ class Adaptation(nn.Module):
         self.alpha_range, self.ramp_on, self.reversal_scale = alpha_range, ramp_on, reversal_scale
 
     @classmethod
-    def from_config(cls, cfg: CfgNode, pyramid: dict[str, ShapeSpec]) -> dict:
+    def from_config(cls, cfg: CfgNode, pyramid: dict[str, Level]) -> "Adaptation":
         settings = cfg.MODEL.ADAPTATION
-        return {
-            "discriminators": {name: DISCRIMINATOR_REGISTRY.get(name)(cfg, pyramid) for name in settings.LEVELS},
-            "alpha_range": (settings.ALPHA_FLOOR, settings.ALPHA_CEILING) if settings.REWEIGHT else None,
-            "ramp_on": settings.RAMP,
-            "reversal_scale": settings.REVERSAL_SCALE,
-        }
+        return cls(
+            discriminators={name: DISCRIMINATOR_REGISTRY.get(name).build(cfg, pyramid) for name in settings.LEVELS},
+            alpha_range=(settings.ALPHA_FLOOR, settings.ALPHA_CEILING) if settings.REWEIGHT else None,
+            ramp_on=settings.RAMP,
+            reversal_scale=settings.REVERSAL_SCALE,
+        )
 
     def forward(
         self, task_losses: dict[str, Tensor], features: Features, source_count: int, progress: float

@@ -3,17 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple, Self
 
 import torch
-from detectron2.config import CfgNode, configurable
-from detectron2.layers import ShapeSpec
-from detectron2.utils.registry import Registry
+from fvcore.common.config import CfgNode
+from fvcore.common.registry import Registry
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from uda.errors import UserError
 
 DISCRIMINATOR_REGISTRY = Registry("DISCRIMINATOR")
+
+
+class Level(NamedTuple):
+    channels: int
+    stride: int
 
 
 @dataclass
@@ -30,6 +35,10 @@ class Discriminator(nn.Module):
 
     reweights: tuple[str, ...] = ()  # the task losses that its α scales
 
+    @classmethod
+    def build(cls, cfg: CfgNode, pyramid: dict[str, Level]) -> Self:
+        return cls(cfg, pyramid)
+
     def select(self, features: Features) -> Tensor:
         """Its input, batch first. This step has no weights of its own."""
         raise NotImplementedError
@@ -45,18 +54,17 @@ def _source_logit(logits: Tensor) -> Tensor:
 
 @DISCRIMINATOR_REGISTRY.register()
 class ImageLevel(Discriminator):
-    reweights = ("loss_rpn_cls", "loss_rpn_loc")
+    reweights = ("loss_rpn_cls", "loss_rpn_loc", "loss_centre", "loss_offset")
 
-    @configurable
     def __init__(self, *, channels: int, widths: tuple[int, ...]) -> None:
         super().__init__()
         convs = [nn.Sequential(nn.Conv2d(a, b, 3, padding=1), nn.ReLU()) for a, b in pairwise((channels, *widths))]
         self.layers = nn.Sequential(*convs, nn.Conv2d(widths[-1], 2, 1))
 
     @classmethod
-    def from_config(cls, cfg: CfgNode, pyramid: dict[str, ShapeSpec]) -> dict:
+    def build(cls, cfg: CfgNode, pyramid: dict[str, Level]) -> Self:
         channels = list(pyramid.values())[-1].channels
-        return {"channels": channels, "widths": cfg.MODEL.ADAPTATION.IMAGE_WIDTHS}
+        return cls(channels=channels, widths=cfg.MODEL.ADAPTATION.IMAGE_WIDTHS)
 
     def select(self, features: Features) -> Tensor:
         *finer, total = features.pyramid.values()
@@ -84,7 +92,6 @@ class _Residual(nn.Sequential):
 class SemanticLevel(Discriminator):
     reweights = ("loss_semantic",)
 
-    @configurable
     def __init__(self, *, widths: tuple[int, ...], upsampling: int) -> None:
         super().__init__()
         self.upsampling = upsampling
@@ -95,9 +102,9 @@ class SemanticLevel(Discriminator):
         self.layers = nn.Sequential(*layers, nn.Conv2d(widths[-1], 2, 1))
 
     @classmethod
-    def from_config(cls, cfg: CfgNode, pyramid: dict[str, ShapeSpec]) -> dict:
+    def build(cls, cfg: CfgNode, pyramid: dict[str, Level]) -> Self:
         adaptation = cfg.MODEL.ADAPTATION
-        return {"widths": adaptation.SEMANTIC_WIDTHS, "upsampling": 4 // adaptation.SEMANTIC_STRIDE}
+        return cls(widths=adaptation.SEMANTIC_WIDTHS, upsampling=4 // adaptation.SEMANTIC_STRIDE)
 
     def select(self, features: Features) -> Tensor:
         """Each class's share of the entropy, −p·log p."""
@@ -117,22 +124,21 @@ class SemanticLevel(Discriminator):
 class InstanceLevel(Discriminator):
     reweights = ("loss_cls", "loss_box_reg", "loss_mask")
 
-    @configurable
     def __init__(self, *, channels: int, widths: tuple[int, ...]) -> None:
         super().__init__()
         hidden = [nn.Sequential(nn.Linear(a, b), nn.ReLU(), nn.Dropout(0.5)) for a, b in pairwise((channels, *widths))]
         self.layers = nn.Sequential(*hidden, nn.Linear(widths[-1], 1))
 
     @classmethod
-    def from_config(cls, cfg: CfgNode, pyramid: dict[str, ShapeSpec]) -> dict:
+    def build(cls, cfg: CfgNode, pyramid: dict[str, Level]) -> Self:
         channels = cfg.MODEL.ROI_BOX_HEAD.FC_DIM
         if channels != 4 * cfg.MODEL.ROI_MASK_HEAD.CONV_DIM:
             raise UserError("InstanceLevel needs MODEL.ROI_BOX_HEAD.FC_DIM = 4 × MODEL.ROI_MASK_HEAD.CONV_DIM.")
-        return {"channels": channels, "widths": cfg.MODEL.ADAPTATION.INSTANCE_WIDTHS}
+        return cls(channels=channels, widths=cfg.MODEL.ADAPTATION.INSTANCE_WIDTHS)
 
     def select(self, features: Features) -> Tensor:
         if features.regions is None:
-            raise UserError("A semantic model has no regions. Take InstanceLevel out of MODEL.ADAPTATION.LEVELS.")
+            raise UserError("Only Mask R-CNN has regions. Take InstanceLevel out of MODEL.ADAPTATION.LEVELS.")
         box, mask = features.regions()
         return box + F.adaptive_avg_pool2d(mask.flatten(0, 1), 2).reshape(box.shape)
 

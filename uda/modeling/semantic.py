@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from uda.modeling.boxes import DOUBTFUL
+from uda.io.masks import DOUBTFUL
 
 
 def foreground_logit(head: nn.Module, features: dict[str, Tensor]) -> Tensor:

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import jinja2
@@ -52,4 +52,5 @@ def write_report(folders: Sequence[Path], path: Path) -> None:
     runs: list[dict[str, Any]] = [_gather(folder) | {"name": name} for folder, name in zip(folders, names, strict=True)]
     keys = list(dict.fromkeys(key for run in runs if run["scores"] for key in run["scores"]["mean"]))
     templates = jinja2.Environment(loader=jinja2.PackageLoader("uda", "report"), autoescape=True, trim_blocks=True)
+    templates.filters["last_name"] = lambda spec: PureWindowsPath(spec).name  # a report is passed around
     write_text(path, templates.get_template("page.html").render(runs=runs, keys=keys, colours=COLOURS))

@@ -4,29 +4,16 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from skimage.filters import threshold_otsu
 
-from uda.io.stains import haematoxylin, optical_density
-from uda.synthesis.inpainting import HALO, fill_holes, grow
-
-LARGEST_NUCLEUS = 41
+from uda.io.masks import grow
+from uda.io.stains import LARGEST_NUCLEUS, haematoxylin, optical_density, stained_blobs
+from uda.synthesis.inpainting import HALO, fill_holes
 
 
 @dataclass(frozen=True)
 class Background:
     pixels: np.ndarray
     nuclear_density: np.ndarray  # the optical density of a typical nucleus, (3,)
-
-
-def stained_blobs(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pixels with much haematoxylin, and pixels with more of it than their surroundings, as pale nuclei have."""
-    stain = cv2.GaussianBlur(haematoxylin(rgb), (0, 0), 1.5)
-    raised = cv2.morphologyEx(stain, cv2.MORPH_TOPHAT, np.ones((LARGEST_NUCLEUS,) * 2, np.uint8))
-    dark = stain > threshold_otsu(stain)
-    # Lower than Otsu's cut, which the darkest nuclei pull up.
-    pale = (raised > 0.8 * threshold_otsu(raised)) & (stain > np.median(stain))
-    disk = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
-    return dark, cv2.morphologyEx(pale.view(np.uint8), cv2.MORPH_OPEN, disk).view(bool)
 
 
 def erase_nuclei(rgb: np.ndarray, sure: np.ndarray, suspect: np.ndarray) -> Background:

@@ -4,16 +4,11 @@ import cv2
 import numpy as np
 from skimage.filters import threshold_otsu
 
+from uda.io.masks import grow
 from uda.io.stains import haematoxylin
 
 TELEA_RADIUS = 3
 HALO = 2  # px around a nucleus that still carry its colour
-
-
-def grow(mask: np.ndarray, radius: int) -> np.ndarray:
-    offsets = np.arange(-radius, radius + 1)
-    disk = (offsets[:, None] ** 2 + offsets**2 <= radius**2 + 1).astype(np.uint8)
-    return cv2.dilate(mask.astype(np.uint8), disk).view(bool)
 
 
 def otsu_nuclei(rgb: np.ndarray) -> np.ndarray:

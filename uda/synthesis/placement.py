@@ -1,17 +1,13 @@
-"""Laying the source's nuclei out on a patch, in new sizes, shapes and crowds."""
+"""Laying nuclei out on a patch, in new sizes, shapes and crowds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.ndimage import find_objects
 
-from uda.data.patches import Patch, evenly_spaced, log_uniform, pick, rotation
-from uda.errors import UserError
-
-MOST_SHAPES, MOST_IMAGES = 3000, 200
-STAMP_DIAMETER = 28
+from uda.data.patches import log_uniform, pick, rotation
+from uda.synthesis.stamps import STAMP_DIAMETER
 
 
 @dataclass(frozen=True)
@@ -30,32 +26,6 @@ class Layout:
     texture: np.ndarray  # of the source's nuclei
     kinds: np.ndarray  # each label's population, with a spare entry for the background
     discs: list[tuple[np.ndarray, float]]  # each nucleus's centre and diameter
-
-
-def cut_stamps(images: Sequence[Patch]) -> list[np.ndarray]:
-    """Whole source nuclei at one size, each (H, W, 2): its coverage, and its texture about 0."""
-    chosen = evenly_spaced(len(images), MOST_IMAGES)
-    stamps = []
-    for image in (images[index] for index in chosen):
-        assert image.labels is not None
-        height, width = image.labels.shape
-        boxes = [(value, box) for value, box in enumerate(find_objects(image.labels), 1) if box]
-        whole = [(v, (y, x)) for v, (y, x) in boxes if y.start and x.start and y.stop < height and x.stop < width]
-        least_area = max(8, np.count_nonzero(image.labels) / max(len(boxes), 1) / 5)
-        for value, box in (whole or boxes)[: MOST_SHAPES // len(chosen) + 1]:
-            mask = image.labels[box] == value
-            if mask.sum() >= least_area:
-                stamps.append(_stamp(mask, image.pixels[box].mean(axis=2)))
-    if not stamps:
-        raise UserError("The source masks hold no nucleus of 8 pixels or more. Check them with `uda data check`.")
-    return stamps
-
-
-def _stamp(mask: np.ndarray, brightness: np.ndarray) -> np.ndarray:
-    texture = np.where(mask, (brightness[mask].mean() - brightness) / (brightness[mask].std() + 1), 0)
-    stamp = np.pad(np.dstack([mask, texture]).astype(np.float32), ((2, 2), (2, 2), (0, 0)))
-    zoom = STAMP_DIAMETER / np.sqrt(4 * mask.sum() / np.pi)
-    return cv2.resize(stamp, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
 
 
 def random_population(rng: np.random.Generator, diameters: Sequence[float]) -> Population:

@@ -1,19 +1,22 @@
-"""The stain renderer: source nuclei drawn on the target's own backgrounds by the Beer–Lambert law."""
+"""The stain renderer: nuclei drawn on the target's own backgrounds by the Beer–Lambert law."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 import cv2
 import numpy as np
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
-from uda.console import track
+from uda.cores import ordered_map
 from uda.data.patches import Patch, cut, log_uniform, pick, random_window, tidy
 from uda.io.stains import from_optical_density, optical_density
 from uda.synthesis.backgrounds import Background, unguided_background
-from uda.synthesis.placement import Layout, cut_stamps, place_nuclei, random_population
+from uda.synthesis.placement import Layout, place_nuclei, random_population
 from uda.synthesis.roughening import depth_in_objects
-from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Synthesizer
+from uda.synthesis.stamps import cut_stamps, invented_stamps
+from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Lesson, Synthesizer
 
 POPULATIONS = 3
 LEAST_CONTRAST = 0.7  # optical density, summed over the three channels
@@ -30,12 +33,22 @@ def _smooth_noise(sigma: float) -> np.ndarray:
 class StainRenderer(Synthesizer):
     """It learns nothing, so its labels are right by construction."""
 
+    needs_source = False
+
     def __init__(self, cfg: CfgNode, source: Sequence[Patch], target: Sequence[Patch]) -> None:
         super().__init__(cfg, source, target)
         self.settings = cfg.SYNTHESIS.RENDERER
-        self.stamps = cut_stamps(source)
+        self.guided = cfg.TEACHER.GUIDE_INPAINTING
+        self.stamps = cut_stamps(source) if source else invented_stamps()
         self.noises = [_smooth_noise(sigma) for sigma in NOISE_GRAINS]
-        self.backgrounds = [unguided_background(image.pixels) for image in track(target, "Erasing nuclei")]
+        self.backgrounds = list(ordered_map(lambda image: unguided_background(image.pixels), target))
+
+    def update(self, lessons: Sequence[Lesson]) -> Self:
+        """Pale nuclei that the thresholds missed are erased too, and so stop being taught as background."""
+        updated = copy.copy(self)
+        if self.guided:
+            updated.backgrounds = list(ordered_map(lambda lesson: lesson.background, lessons))
+        return updated
 
     def synthesize(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, Patch]:
         background = pick(rng, self.backgrounds)

@@ -1,19 +1,47 @@
-"""What a synthesizer is, and the one that translates with a CycleGAN."""
+"""What a synthesizer is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import torch
-from detectron2.config import CfgNode
-from detectron2.utils.registry import Registry
-from torch import Tensor
+from fvcore.common.config import CfgNode
+from fvcore.common.registry import Registry
+from torch import nn
 
-from uda.data.batches import stack_pixels
 from uda.data.patches import Crops, Patch
-from uda.synthesis.cyclegan import CycleGAN
-from uda.synthesis.roughening import roughen
+from uda.synthesis.backgrounds import Background, erase_nuclei, unguided_background
 
 SYNTHESIZER_REGISTRY = Registry("SYNTHESIZER")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Course:
+    """A synthesizer's own training, which the one trainer runs as a stage that can be resumed and shared."""
+
+    title: str  # in lower case, it names the stage's folder
+    model: nn.Module  # maps a batch to figures, the total loss among them under "loss"
+    generator: nn.Module  # the part of it that synthesizes, whose weights are kept
+    optimizer: Callable[[], torch.optim.Optimizer]
+    schedule: Callable[[float], float]
+    batches: Callable[[np.random.Generator, float], Mapping[str, Any]]
+    steps: int  # at --schedule 1
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A target image with the teacher's pseudo-labels."""
+
+    pixels: np.ndarray
+    labels: np.ndarray
+    possible: np.ndarray  # every pixel that may belong to an object
+
+    @cached_property
+    def background(self) -> Background:
+        sure = self.labels > 0
+        return erase_nuclei(self.pixels, sure, self.possible) if sure.any() else unguided_background(self.pixels)
 
 
 class Synthesizer:
@@ -21,10 +49,18 @@ class Synthesizer:
 
     # Stored patches are made once and can be inpainted; the others are drawn afresh for every batch.
     stored = False
+    needs_source = True
 
     def __init__(self, cfg: CfgNode, source: Sequence[Patch], target: Sequence[Patch]) -> None:
         self.source = Crops(source, cfg.INPUT.SOURCE_SCALES, cfg.INPUT.SOURCE_STRETCH, cfg.SYNTHESIS.FEWEST_NUCLEI)
         self.target = Crops(target, cfg.INPUT.SCALES)
+
+    def fit(self, train: Callable[[Course], None]) -> None:
+        """Called once, before any synthesis. A synthesizer that learns passes its course to `train`."""
+
+    def update(self, lessons: Sequence[Lesson]) -> Self:
+        """The synthesizer for a round of the teacher. This one must stay as it is, or resuming would differ."""
+        return self
 
     def synthesize(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, Patch]:
         """What the patch was made from, for the contact sheet, and the patch. Draw only from `rng`."""
@@ -33,43 +69,3 @@ class Synthesizer:
 
     def draw(self, rng: np.random.Generator, size: int) -> Patch:
         return self.synthesize(rng, size)[1]
-
-
-@SYNTHESIZER_REGISTRY.register()
-class CycleGANSynthesizer(Synthesizer):
-    stored = True
-
-    def __init__(self, cfg: CfgNode, source: Sequence[Patch], target: Sequence[Patch]) -> None:
-        super().__init__(cfg, source, target)
-        settings = cfg.SYNTHESIS.CYCLEGAN
-        self.size, self.batch_size = settings.SIZE, settings.BATCH
-        self.clutter = settings.CLUTTER if cfg.INPUT.INVERT_FLUORESCENCE else 0.0
-        self.network = CycleGAN(
-            width=settings.WIDTH,
-            blocks=settings.BLOCKS,
-            outer_kernel=settings.OUTER_KERNEL,
-            padding_mode=settings.PADDING,
-            critic_halvings=settings.CRITIC_HALVINGS,
-            size=settings.SIZE,
-            cycle_weight=settings.CYCLE_WEIGHT,
-            identity_weight=settings.IDENTITY_WEIGHT,
-            polarity_weight=settings.POLARITY_WEIGHT if cfg.INPUT.INVERT_FLUORESCENCE else 0.0,
-        )
-
-    def training_batch(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
-        return {
-            name: stack_pixels([draw(rng, self.size) for _ in range(self.batch_size)]) * 2 - 1
-            for name, draw in (("source", self._draw_source), ("target", self.target.draw))
-        }
-
-    def _draw_source(self, rng: np.random.Generator, size: int) -> Patch:
-        patch = self.source.draw(rng, size)
-        return roughen(rng, patch, self.clutter) if self.clutter else patch
-
-    @torch.no_grad()
-    def synthesize(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, Patch]:
-        patch = self._draw_source(rng, size)
-        device = next(self.network.parameters()).device
-        image = (stack_pixels([patch]) * 2 - 1).to(device, memory_format=torch.channels_last)
-        pixels = ((self.network.to_target(image)[0].float() + 1) * 127.5).round().byte()
-        return patch.pixels, Patch(pixels.permute(1, 2, 0).contiguous().cpu().numpy(), patch.labels)

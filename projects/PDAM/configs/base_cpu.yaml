@@ -1,4 +1,4 @@
-# CyC-PDAM with every part on, sized for two cores. The small Mask R-CNN is uda's default model.
+# CyC-PDAM with every part on, sized for two cores.
 SYNTHESIS:
   NAME: CycleGANSynthesizer
   PATCHES: 1200

@@ -1,4 +1,4 @@
-# `uda demo`: every part on, from random weights, in a few minutes on the phantom.
+# Every part of CyC-PDAM on, from random weights, in a few minutes on the phantom.
 _BASE_: base_cpu.yaml
 INPUT: {SIZE: 96, SOURCE_DIAMETER: 0, SOURCE_SCALES: [0.6, 1.0], SOURCE_STRETCH: 1.2, AUGMENTATION: 0.5}
 SYNTHESIS:

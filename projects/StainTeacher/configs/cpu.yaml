@@ -1,4 +1,4 @@
-# The default recipe: rendered nuclei first, then also the real target as a teacher labels it.
+# StainTeacher with Mask R-CNN: rendered nuclei first, then also the real target as a teacher labels it.
 DATA: {TARGET_MEGAPIXELS: 16}
 SYNTHESIS: {NAME: StainRenderer}
 TEACHER: {ROUNDS: 6, START: 0.15}

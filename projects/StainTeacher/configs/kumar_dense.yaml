@@ -1,0 +1,2 @@
+_BASE_: dense.yaml
+DATA: {TARGET: "kumar:train", TEST: "kumar:test"}

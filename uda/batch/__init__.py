@@ -1,0 +1,1 @@
+"""Commands that go through a batch of files: predicting, scoring and checking."""

@@ -1,0 +1,163 @@
+"""Predicting a batch of files: one bad file stops no other, and finished ones are not done twice."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from uda.console import say
+from uda.cores import ordered_map
+from uda.datasets.named import find_dataset
+from uda.errors import UserError, raise_problems, unknown_name
+from uda.inference.predictor import Predictor
+from uda.io.atomic import write_json
+from uda.io.digests import file_digest, fingerprint
+from uda.io.polygons import read_geojson_regions
+from uda.io.rasters import open_raster, pixel_count
+from uda.io.reading import read_json, reading
+from uda.tasks import find_task
+from uda.tasks.base import Request
+
+FILE_NAMES = {
+    "labels": "{}.tif",
+    "geojson": "{}.geojson",
+    "csv": "{}.csv",
+    "coco": "{}.json",
+    "overlay": "overlays/{}.png",
+    "probability": "probabilities/{}.tif",
+}
+LARGEST_SIDE_BY_SIDE = 2048**2  # larger inputs go one at a time, with their tiles side by side
+
+Gather = Callable[[Callable[[], list[str]]], list[list[str]]]
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    formats: Sequence[str] = ("labels",)
+    pixel_size: float | None = None
+    channel: str | None = None
+    region: Path | None = None
+    data_root: Path | None = None
+
+
+@dataclass(frozen=True)
+class _Input:
+    name: str
+    path: Path
+    pixel_size: float | None
+
+
+class _Outcome(NamedTuple):
+    message: str
+    failed: bool = False
+    scale_assumed: bool = False
+
+
+def predict_files(
+    predictor: Predictor,
+    model: Path,
+    inputs: Sequence[str],
+    output: Path,
+    options: PredictOptions,
+    gather: Gather | None = None,
+) -> None:
+    """With `gather`, this is one of torchrun's processes: it takes its share, and learns the others' failures."""
+    batch = _Batch(predictor, model, output, options)
+    files, problems = _find_inputs(inputs, options)
+    if gather:
+        mine = files[int(os.environ["RANK"]) :: int(os.environ["WORLD_SIZE"])]
+        failures = [failure for part in gather(lambda: batch.run(mine)) for failure in part]
+    else:
+        failures = batch.run(files)
+    say(f"{len(files) - len(failures)} of {len(files) + len(problems)} inputs are in {output}")
+    raise_problems("These inputs failed", problems + failures)
+
+
+def _find_inputs(inputs: Sequence[str], options: PredictOptions) -> tuple[list[_Input], list[str]]:
+    files, problems = {}, []
+    for spec in inputs:
+        try:
+            dataset = find_dataset(spec, options.data_root, "test", with_masks=False)
+        except UserError as error:
+            problems.append(str(error))
+            continue
+        for sample in dataset.samples:
+            assert sample.image
+            files[sample.name, sample.image.resolve()] = _Input(sample.name, sample.image, dataset.pixel_size)
+    # Folded, since the file systems of macOS and Windows would let A.tif replace a.tif.
+    counts = Counter(file.name.casefold() for file in files.values())
+    clashes = [str(file.path) for file in files.values() if counts[file.name.casefold()] > 1]
+    raise_problems("These inputs would write to the same file. Rename them or predict them apart", clashes)
+    return list(files.values()), problems
+
+
+def _is_small(file: _Input) -> bool:
+    with suppress(UserError):  # its turn will name the fault
+        return pixel_count(file.path) <= LARGEST_SIDE_BY_SIDE
+    return True
+
+
+class _Batch:
+    def __init__(self, predictor: Predictor, model: Path, output: Path, options: PredictOptions) -> None:
+        self.predictor, self.output, self.options = predictor, output, options
+        self.task, card = find_task(predictor.card.task), predictor.card
+        for name in set(options.formats) - set(self.task.formats):
+            raise unknown_name(f"format for this {self.task.name} model", name, self.task.formats)
+        if self.task.whole_images and options.region:
+            raise UserError("--region is for instance models; a semantic model sees the whole image.")
+        self.regions = read_geojson_regions(options.region) if options.region else []
+        digests = [file_digest(path).hex() for path in filter(None, (model, options.region))]
+        self.key = fingerprint(digests, options.pixel_size, card.tile, card.views, options.channel)
+
+    def run(self, files: Sequence[_Input]) -> list[str]:
+        """What went wrong."""
+        failures, said_scale = [], False
+        for small, group in groupby(files, _is_small):
+            alike = list(group)
+            outcomes = ordered_map(self._attempt, alike, small and self.predictor.threaded)
+            for file, outcome in zip(alike, outcomes, strict=True):
+                if outcome.scale_assumed and not said_scale:
+                    said_scale = True
+                    say(self._assumed_scale(file))
+                if outcome.failed:
+                    failures.append(outcome.message)
+                else:
+                    say(f"{file.name}: {outcome.message}")
+        return failures
+
+    def _assumed_scale(self, file: _Input) -> str:
+        known = self.predictor.pixel_size
+        unknown = f"{file.name} is unknown (give --pixel-size)" if known else "the model is unknown"
+        size = f" ({known:.3g} µm a pixel)" if known else ""
+        return f"The pixel size of {unknown}, so its native scale is taken to be the training target's{size}."
+
+    def _attempt(self, file: _Input) -> _Outcome:
+        try:
+            with reading(file.path):
+                status = file.path.stat()
+            key = fingerprint(self.key, str(file.path.resolve()), status.st_size, status.st_mtime_ns)
+            return self._process(file, key)
+        except UserError as error:
+            return _Outcome(str(error) if str(file.path) in str(error) else f"{file.path}: {error}", failed=True)
+
+    def _process(self, file: _Input, key: str) -> _Outcome:
+        record_path, card = self.output / ".uda" / f"{file.name}.json", self.predictor.card
+        record = read_json(record_path) if record_path.exists() else {}
+        paths = {name: self.output / FILE_NAMES[name].format(file.name) for name in self.options.formats}
+        for name, path in paths.items():
+            if path.exists() and (name not in record or path.samefile(file.path)):
+                raise UserError(f"{path} exists and is not a prediction of uda's. Choose another --output.")
+        if all(path.exists() and record[name] == key for name, path in paths.items()):
+            return _Outcome("done before")
+        raster = open_raster(file.path, card.modality, self.options.channel or card.channel or None)
+        raster.pixel_size = self.options.pixel_size or raster.pixel_size or file.pixel_size
+        write_json(record_path, record | dict.fromkeys(paths))
+        request = Request(file.name, file.path, paths, self.regions, record_path.with_suffix(".tiles"), key)
+        found = self.task.write(self.predictor, raster, request)
+        write_json(record_path, record | dict.fromkeys(paths, key))
+        request.journal.unlink(missing_ok=True)
+        return _Outcome(found, scale_assumed=not (self.task.whole_images or (raster.pixel_size and card.pixel_size)))

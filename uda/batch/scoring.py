@@ -1,0 +1,83 @@
+"""Scoring a folder of predictions against a dataset."""
+
+from pathlib import Path
+
+from uda.console import track
+from uda.cores import ordered_map
+from uda.datasets.layouts import IMAGE_FOLDERS, MASK_FOLDERS
+from uda.datasets.named import find_dataset, is_named
+from uda.datasets.pairing import MASK_ENDING, list_masks, masks_by_name, stem_of
+from uda.datasets.samples import Sample
+from uda.errors import UserError, raise_problems
+from uda.evaluation.summary import summarize
+from uda.io.images import IMAGE_SUFFIXES, read_stored
+from uda.io.labels import LABEL_SUFFIXES, OUTLINE_SUFFIXES
+from uda.io.listing import find_folder, list_files, list_folders
+from uda.tasks.base import Task
+
+
+def evaluate_files(truth: str, pred: Path, task: Task, data_root: Path | None = None) -> dict:
+    """Every true mask needs a prediction: a mean over fewer images would flatter."""
+    samples = _true_samples(truth, data_root)
+    if not pred.exists():
+        raise UserError(f"{pred} does not exist. Give the folder that `uda predict` wrote.")
+    predictions = _predictions(samples, pred)
+
+    def attempt(pair: tuple[Sample, Path]) -> dict[str, float] | str:
+        try:
+            return _score(*pair, task)
+        except UserError as error:
+            return f"{pair[0].name}: {error}"
+
+    pairs = list(zip(samples, predictions, strict=True))
+    outcomes = [outcome for _, outcome in zip(track(pairs, "Scoring"), ordered_map(attempt, pairs), strict=True)]
+    raise_problems("These images cannot be scored", [outcome for outcome in outcomes if isinstance(outcome, str)])
+    return summarize(samples, [outcome for outcome in outcomes if isinstance(outcome, dict)])
+
+
+def _true_samples(truth: str, data_root: Path | None) -> list[Sample]:
+    path = Path(truth)
+    if not is_named(truth) and path.exists():
+        folder = (find_folder(path, *MASK_FOLDERS) or path) if path.is_dir() else None
+        masks = [path] if folder is None else list_files(path, LABEL_SUFFIXES) if folder == path else list_masks(folder)
+        stems = {stem_of(mask) for mask in masks}
+        beside_images = len(stems) < len(masks) or any(MASK_ENDING.sub("", s) in stems - {s} for s in stems)
+        if masks and not beside_images and not (folder and find_folder(path, *IMAGE_FOLDERS)):
+            return [Sample(name, None, paths[0]) for name, paths in masks_by_name(masks, ()).items()]
+    dataset = find_dataset(truth, data_root, "test")
+    raise_problems(f"{truth} cannot serve as the truth", dataset.problems)
+    return dataset.samples
+
+
+def _predictions(samples: list[Sample], pred: Path) -> list[Path]:
+    if pred.is_file():
+        if len(samples) > 1 and pred.suffix.lower() != ".json":
+            raise UserError(f"{pred} is one file, but the truth has {len(samples)} images. Give a folder.")
+        return [pred] * len(samples)
+    pred = find_folder(pred, "masks") or pred
+    # A true mask named a_mask answers to a prediction named a.
+    names = {sample.name: (sample.name, MASK_ENDING.sub("", sample.name)) for sample in samples}
+    known = {Path(alias).name for aliases in names.values() for alias in aliases}
+    found = masks_by_name(list_masks(pred), known)
+    for folder in list_folders(pred):
+        found |= {f"{folder.name}/{name}": paths for name, paths in masks_by_name(list_masks(folder), known).items()}
+    predictions, problems = [], []
+    for name, aliases in names.items():
+        candidates = next((found[alias] for alias in aliases if alias in found), [])
+        # `uda predict` may have written outlines beside the label image.
+        candidates = [path for path in candidates if path.suffix.lower() not in OUTLINE_SUFFIXES] or candidates[:1]
+        if len(candidates) != 1:
+            problems.append(f"{name} has {'several: ' + ', '.join(map(str, candidates)) if candidates else 'none'}.")
+        predictions += candidates
+    raise_problems(f"{pred} must hold one prediction for each image", problems)
+    return predictions
+
+
+def _score(sample: Sample, prediction: Path, task: Task) -> dict[str, float]:
+    assert sample.mask
+    size = None
+    if sample.mask.suffix.lower() in OUTLINE_SUFFIXES:
+        sized = sample.image or (prediction if prediction.suffix.lower() in IMAGE_SUFFIXES else None)
+        size = read_stored(sized).pixels.shape[:2] if sized else None
+    truth = task.read_labels(sample.mask, size, sample.name)
+    return task.score(truth, task.read_prediction(prediction, truth.shape, sample.name))

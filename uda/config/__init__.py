@@ -1,0 +1,1 @@
+"""Configs: reading them, and which of their settings have an effect."""

@@ -1,0 +1,48 @@
+"""`model.onnx`: the dense network and its card in one file, run by ONNX Runtime."""
+
+import threading
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from uda.cores import available_cores
+from uda.errors import UserError
+from uda.inference.card import ModelCard, check_format
+from uda.io.reading import reading
+
+INPUT, OUTPUT = "pixels", "maps"
+# The key by which an ONNX tensor names another file as its content. Our own files never hold this word.
+EXTERNAL_DATA_KEY = "location"
+
+
+class OnnxNetwork:
+    threaded = True
+
+    def __init__(self, path: Path) -> None:
+        self._sessions: dict[int, onnxruntime.InferenceSession] = {}
+        self._lock = threading.Lock()
+        with reading(path):
+            self.content = path.read_bytes()
+            if EXTERNAL_DATA_KEY.encode() in self.content:
+                raise UserError("it refers to other files, so it is not a uda model.")
+            header = self._session(1).get_modelmeta().custom_metadata_map
+            check_format(header)
+            self.card = ModelCard.from_json(header["card"])
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return self._session(available_cores()).run([OUTPUT], {INPUT: pixels[None]})[0][0]
+
+    def _session(self, threads: int) -> onnxruntime.InferenceSession:
+        """Tiles that go side by side have a thread each, and a lone tile has them all."""
+        with self._lock:
+            if threads not in self._sessions:
+                options = onnxruntime.SessionOptions()
+                options.intra_op_num_threads, options.log_severity_level = threads, 4
+                options.enable_mem_pattern = False  # it would plan memory anew for each size of tile
+                options.add_session_config_entry("session.load_model_format", "ONNX")
+                options.add_session_config_entry("session.force_spinning_stop", "1")
+                self._sessions[threads] = onnxruntime.InferenceSession(
+                    self.content, options, ["CPUExecutionProvider"], enable_fallback=False
+                )
+            return self._sessions[threads]

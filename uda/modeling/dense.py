@@ -1,0 +1,95 @@
+"""The dense model: for every other pixel, whether it is in a nucleus, how central it is, and the way to the centre."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from fvcore.common.config import CfgNode
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from uda.inference.decoding import CENTRE, DOWN, FOREGROUND, OFFSET_UNIT, RIGHT, STRIDE
+from uda.io.masks import DOUBTFUL
+from uda.layers.unet import UNet
+from uda.modeling.adaptation import Adaptation
+from uda.modeling.discriminators import Features, Level
+from uda.modeling.registry import META_ARCH_REGISTRY
+
+PIXEL_MEAN, PIXEL_SCALE = 153.0, 1 / 64
+LEAST_RADIUS = 3  # cells; the offsets of smaller objects weigh no more than theirs
+
+
+def normalize(images: Tensor) -> Tensor:
+    return (images - PIXEL_MEAN) * PIXEL_SCALE
+
+
+def dense_targets(labels: Tensor, most_objects: int) -> tuple[Tensor, Tensor, Tensor]:
+    """(B, H, W) → for each cell, the offset (2, B, h, w) to its object's centroid, its centredness, and the radius.
+
+    Centredness falls from 1 at the centroid to 0 on the ellipse that has the object's second moments.
+    """
+    cells = F.max_pool2d(labels.float(), STRIDE).long().clamp(min=0)
+    count, height, width = cells.shape
+    owner = cells + (most_objects + 1) * torch.arange(count, device=cells.device)[:, None, None]
+
+    def totals(values: Tensor) -> Tensor:
+        sums = values.new_zeros(count * (most_objects + 1))
+        return sums.scatter_add_(0, owner.flatten(), values.expand(cells.shape).flatten())[owner]
+
+    y, x = (
+        torch.arange(height).to(cells.device, torch.float)[:, None],
+        torch.arange(width).to(cells.device, torch.float),
+    )
+    area = totals(torch.ones_like(y))
+    down, right = totals(y) / area - y, totals(x) / area - x
+    yy, xx, xy = totals(down * down) / area + 0.1, totals(right * right) / area + 0.1, totals(down * right) / area
+    squared_distance = (xx * down**2 + yy * right**2 - 2 * xy * down * right) / (xx * yy - xy**2)
+    centredness = (1 - squared_distance / 4).clamp(min=0) * (cells > 0)
+    return torch.stack([down, right]), centredness, (area / torch.pi).sqrt()
+
+
+def dense_losses(maps: Tensor, labels: Tensor, most_objects: int) -> dict[str, Tensor]:
+    """Each loss of each image, (B,). Doubtful pixels add nothing."""
+    offset, centredness, radius = dense_targets(labels, most_objects)
+    share, doubt = (F.avg_pool2d(flags.float(), STRIDE) for flags in (labels > 0, labels == DOUBTFUL))
+    known, inside = (doubt == 0).float(), (share > 0).float()
+
+    def entropy(channel: int, truth: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(maps[:, channel], truth, known, reduction="none").mean((1, 2))
+
+    error = (maps[:, DOWN] * OFFSET_UNIT - offset[0]).abs() + (maps[:, RIGHT] * OFFSET_UNIT - offset[1]).abs()
+    weight = inside / radius.clamp(min=LEAST_RADIUS) / inside.sum((1, 2)).mean().clamp(min=25)
+    return {
+        "loss_semantic": entropy(FOREGROUND, share),
+        "loss_centre": entropy(CENTRE, centredness),
+        "loss_offset": (error * weight).sum((1, 2)),
+    }
+
+
+@META_ARCH_REGISTRY.register()
+class DenseSegmenter(nn.Module):
+    def __init__(self, *, widths: Sequence[int], adaptation: Adaptation) -> None:
+        super().__init__()
+        self.network, self.adaptation = UNet(widths, outputs=4), adaptation
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> "DenseSegmenter":
+        widths = cfg.MODEL.DENSE.WIDTHS
+        pyramid = {f"p{level}": Level(width, 2**level) for level, width in enumerate(widths[1:], 2)}
+        return cls(widths=widths, adaptation=Adaptation.from_config(cfg, pyramid))
+
+    def extract(self, images: Tensor) -> dict[str, Tensor]:
+        """(B, 3, H, W) RGB from 0 to 255 → the feature pyramid."""
+        levels = self.network.pyramid(normalize(images).contiguous(memory_format=torch.channels_last))
+        return {f"p{level}": features for level, features in enumerate(levels, 2)}
+
+    def forward(self, batch: Any) -> Any:
+        """In training, a `Batch` → losses and curves. Otherwise (B, 3, H, W) → the maps, (B, 4, H / 2, W / 2)."""
+        pyramid = self.extract(batch["images"] if self.training else batch)
+        maps = self.network.head(pyramid["p2"]).float()
+        if not self.training:
+            return maps
+        labels = batch["labels"]
+        losses = dense_losses(maps[: len(labels)].contiguous(), labels, batch["boxes"].shape[1])
+        semantic = F.avg_pool2d(maps[:, FOREGROUND, None], 2) if self.adaptation.discriminators else None
+        return self.adaptation(losses, Features(pyramid, semantic), batch["source_count"], batch["progress"])

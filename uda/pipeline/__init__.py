@@ -1,0 +1,1 @@
+"""The stages of a run: checking data, synthesis, training, scoring and the report."""

@@ -1,0 +1,34 @@
+"""Inpainting a dataset folder, for the pipeline's stage and for `uda inpaint`."""
+
+from pathlib import Path
+
+from uda.console import say, track
+from uda.datasets.checks import survey
+from uda.datasets.folders import write_sample
+from uda.datasets.named import find_dataset
+from uda.datasets.samples import Sample
+from uda.errors import UserError, raise_problems
+from uda.io.intensity import BRIGHTFIELD
+from uda.io.labels import read_labels
+from uda.io.rasters import open_raster, read_whole
+from uda.synthesis.inpainting import inpaint_unlabelled
+
+
+def inpaint_sample(sample: Sample, output: Path) -> None:
+    assert sample.image and sample.mask
+    raster = open_raster(sample.image, BRIGHTFIELD)
+    labels = read_labels(sample.mask, raster.shape, sample.name)
+    write_sample(output, sample.name, inpaint_unlabelled(read_whole(raster), labels > 0), labels)
+
+
+def inpaint_dataset(spec: str, output: Path, data_root: Path | None = None) -> None:
+    dataset = find_dataset(spec, data_root)
+    found = survey(dataset, read_labels)
+    raise_problems(f"{spec} cannot be inpainted", found.problems)
+    if found.modality != BRIGHTFIELD:
+        raise UserError(f"{spec} looks like fluorescence. Inpainting is for the output of `uda synthesize`.")
+    if (output / "images").exists() or (output / "masks").exists():
+        raise UserError(f"{output} already holds a dataset. Choose another --output.")
+    for sample in track(dataset.samples, "Inpainting"):
+        inpaint_sample(sample, output)
+    say(f"{len(dataset.samples)} inpainted images are in {output}")

@@ -1,0 +1,159 @@
+"""A run's data: found, checked, measured and hashed before anything trains."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from fvcore.common.config import CfgNode
+
+from uda.config.effects import task_of
+from uda.console import say, warn
+from uda.data.loading import LabelledImages, Reading, load_unlabelled
+from uda.data.patches import Patch
+from uda.data.scale import nuclear_width
+from uda.datasets.checks import Survey, survey
+from uda.datasets.named import PIXEL_SIZE_AT_40X, find_dataset
+from uda.datasets.samples import Dataset, ImageSet
+from uda.errors import UserError, raise_problems
+from uda.io.digests import file_digest
+from uda.synthesis.builtin import find_synthesizer
+from uda.tasks import Task
+from uda.trained.model_file import weights_path
+
+# Cultured nuclei spread far wider than sectioned ones, so true scale may move their size only this far.
+PHYSICAL_DIAMETER_RANGE = (0.7, 1.15)
+# `nuclear_width` gives 16 to 18 px on TNBC and Kumar, and 10 to 11 px on the same images at half size.
+WIDTH_AT_40X, LEAST_WIDTH_AT_40X = 17, 12
+
+
+@dataclass
+class TrainingData:
+    """All that training may see. The target is images alone."""
+
+    cfg: CfgNode
+    source_files: Dataset | None
+    source_zoom: float
+    target_files: ImageSet | None
+    digests: dict[str, str]
+    usual_pixel_sizes: dict[str, float | None]  # what most files of each role state; the others are rescaled to it
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.cfg)
+
+    def reading(self, modality: str, zoom: float, role: str) -> Reading:
+        square = self.cfg.INPUT.SIZE if self.task.whole_images else None
+        channel, invert = self.cfg.DATA.CHANNEL or None, self.cfg.INPUT.INVERT_FLUORESCENCE
+        return Reading(modality, channel, invert, zoom, self.usual_pixel_sizes[role], square)
+
+    @cached_property
+    def source(self) -> Sequence[Patch]:
+        if self.source_files is None:
+            return []
+        data = self.cfg.DATA
+        reading = self.reading(data.SOURCE_MODALITY, self.source_zoom, "source")
+        return LabelledImages(self.source_files, reading, self.task.read_labels)
+
+    @cached_property
+    def target(self) -> list[Patch]:
+        if self.target_files is None:
+            return []
+        data = self.cfg.DATA
+        reading = self.reading(data.TARGET_MODALITY, data.TARGET_ZOOM, "target")
+        # A trial run of a few steps could not use a large target anyway.
+        share = min(1.0, 5 * self.cfg.SCHEDULE)
+        return load_unlabelled(self.target_files, reading, int(data.TARGET_MEGAPIXELS * share * 1e6))
+
+
+def needs_target(cfg: CfgNode) -> bool:
+    return bool(cfg.SYNTHESIS.NAME or cfg.MODEL.ADAPTATION.LEVELS or cfg.TEACHER.ROUNDS)
+
+
+def prepare(cfg: CfgNode) -> tuple[TrainingData, Dataset | None]:
+    """The training data and the test set. Settings left to the files are filled in, in a copy of `cfg`."""
+    cfg = cfg.clone()
+    data = cfg.DATA
+    if not data.SOURCE and find_synthesizer(cfg.SYNTHESIS.NAME).needs_source:
+        raise UserError("This recipe learns from labelled images. Give them with --source DIR.")
+    if needs_target(cfg) and not data.TARGET:
+        raise UserError("This recipe adapts to unlabelled images. Give them with --target DIR.")
+    datasets, surveys = _check(cfg)
+    test = datasets.get("test")
+    if test and data.TARGET_PIXEL_SIZE:
+        test = replace(test, pixel_size=test.pixel_size or data.TARGET_PIXEL_SIZE)
+    for role in ("SOURCE", "TARGET") if data.SOURCE else ("TARGET",):
+        name = role.lower() if role.lower() in datasets else "source"
+        if data[f"{role}_MODALITY"] == "auto":
+            data[f"{role}_MODALITY"] = surveys[name].modality
+        stated = datasets[name].pixel_size or surveys[name].pixel_size or 0.0
+        data[f"{role}_PIXEL_SIZE"] = data[f"{role}_PIXEL_SIZE"] or (
+            stated if name == role.lower() else data.SOURCE_PIXEL_SIZE
+        )
+    target = datasets["target"].unlabelled() if "target" in datasets else None
+    data.TARGET_ZOOM = data.TARGET_ZOOM or _target_zoom(cfg, target)
+    digests = {role: found.digest for role, found in surveys.items()}
+    if cfg.MODEL.INIT:
+        digests["init"] = file_digest(weights_path(Path(cfg.MODEL.INIT))).hex()
+    source_zoom = _source_zoom(cfg, surveys["source"]) if data.SOURCE else 1.0
+    usual = {role: found.pixel_size for role, found in surveys.items()}
+    return TrainingData(cfg, datasets.get("source"), source_zoom, target, digests, usual), test
+
+
+def _check(cfg: CfgNode) -> tuple[dict[str, Dataset], dict[str, Survey]]:
+    datasets, surveys, problems = {}, {}, []
+    root = Path(cfg.DATA.ROOT) if cfg.DATA.ROOT else None
+    for role, split in (("source", "train"), ("target", "train"), ("test", "test")):
+        if not cfg.DATA[role.upper()]:
+            continue
+        labelled = role != "target"
+        try:
+            datasets[role] = find_dataset(cfg.DATA[role.upper()], root, split, with_masks=labelled)
+        except UserError as error:
+            problems.append(f"--{role}: {error}")
+            continue
+        modality = cfg.DATA.SOURCE_MODALITY if role == "source" else cfg.DATA.TARGET_MODALITY
+        read_labels = task_of(cfg).read_labels if labelled else None
+        found = surveys[role] = survey(datasets[role], read_labels, cfg.DATA.CHANNEL or None, modality)
+        problems += found.problems
+        if role == "source" and not found.problems and not len(found.diameters):
+            problems.append(f"The masks of {cfg.DATA.SOURCE} are all empty. Objects must be above 0.")
+    raise_problems("The data cannot be used as they are", problems)
+    for role, dataset in datasets.items():
+        say(f"{role.capitalize()}: {dataset.name}, {len(dataset.samples)} images, {surveys[role].modality}")
+        stated = len(surveys[role].pixel_sizes)
+        if role != "test" and not task_of(cfg).whole_images and 0 < stated < len(dataset.samples):
+            warn(
+                f"Only {stated} of them state a pixel size. The others are taken to be at the same magnification "
+                f"({surveys[role].pixel_size:.3g} µm a pixel). If they are not, save them as TIFFs that state theirs."
+            )
+    return datasets, surveys
+
+
+def _target_zoom(cfg: CfgNode, target: ImageSet | None) -> float:
+    data = cfg.DATA
+    if task_of(cfg).whole_images:
+        return 1.0
+    if data.TARGET_PIXEL_SIZE:
+        zoom = float(np.clip(data.TARGET_PIXEL_SIZE / PIXEL_SIZE_AT_40X, 0.25, 4))
+        return 1.0 if 0.8 < zoom < 1.25 else zoom
+    if target is None:
+        return 1.0
+    sample = load_unlabelled(target, Reading(data.TARGET_MODALITY, data.CHANNEL or None, invert=True), 4_000_000)
+    width = nuclear_width(image.pixels for image in sample)
+    if not 0 < width < LEAST_WIDTH_AT_40X:
+        return 1.0
+    zoom = round(min(2.0, WIDTH_AT_40X / width), 1)
+    say(f"The target states no pixel size and its nuclei look small ({width:.0f} px), so it is enlarged {zoom}×.")
+    return zoom
+
+
+def _source_zoom(cfg: CfgNode, source: Survey) -> float:
+    data, wanted = cfg.DATA, cfg.INPUT.SOURCE_DIAMETER
+    known = data.SOURCE_PIXEL_SIZE and data.TARGET_PIXEL_SIZE
+    zoom = data.TARGET_ZOOM * (data.SOURCE_PIXEL_SIZE / data.TARGET_PIXEL_SIZE if known else 1)
+    if wanted and not task_of(cfg).whole_images:
+        diameter = np.median(source.diameters)
+        zoom = wanted / diameter * (np.clip(diameter * zoom / wanted, *PHYSICAL_DIAMETER_RANGE) if known else 1)
+    return 1.0 if abs(zoom - 1) < 0.05 else float(min(zoom, 4))

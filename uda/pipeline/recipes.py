@@ -1,0 +1,107 @@
+"""From the options of `uda train` to a config."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fvcore.common.config import CfgNode
+
+from uda.config.effects import ONLY_DETECTRON2, is_dense, is_under, task_of
+from uda.config.files import flatten, load_config, override
+from uda.console import say
+from uda.datasets.named import is_named
+from uda.trained.model_file import read_model
+
+CONFIG_FILE = "config.yaml"
+DENSE_RECIPE, MASK_RCNN_RECIPE = "stainteacher/dense", "stainteacher/cpu"
+FINE_TUNING_SHARE = 0.25
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    config: str | None = None
+    data_root: str | Path | None = None
+    source: str | Path | None = None
+    target: str | Path | None = None
+    test: str | Path | None = None
+    source_pixel_size: float | None = None
+    target_pixel_size: float | None = None
+    channel: str | int | None = None
+    init: str | Path | None = None
+    seed: int | None = None
+    schedule: float | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+def default_recipe(options: TrainOptions, earlier: CfgNode | None) -> str:
+    """The dense one, unless the options speak of a model that is built on Detectron2."""
+    asked = {key: str(value) for key, value in flatten(options.settings)}
+    signs = [key for key in asked if is_under(key, ONLY_DETECTRON2)]
+    signs += ["InstanceLevel"] * ("InstanceLevel" in asked.get("MODEL.ADAPTATION.LEVELS", ""))
+    signs += ["PDAM"] * (asked.get("MODEL.META_ARCHITECTURE") == "PDAM")
+    if earlier:
+        return DENSE_RECIPE if is_dense(earlier) else MASK_RCNN_RECIPE
+    if signs:
+        say(f"{signs[0]} belongs to Mask R-CNN, so the recipe is {MASK_RCNN_RECIPE}.")
+    return MASK_RCNN_RECIPE if signs else DENSE_RECIPE
+
+
+def choose_config(options: TrainOptions, resumed: Path | None = None) -> CfgNode:
+    """A resumed run starts from its own config, so its flags need not be typed again."""
+    stored = resumed / CONFIG_FILE if resumed and (resumed / CONFIG_FILE).exists() else None
+    earlier = read_model(Path(options.init))[0] if options.init and (options.config or not stored) else None
+    cfg = load_config(options.config or (str(stored) if stored else default_recipe(options, earlier)))
+    if earlier:
+        _start_from(cfg, earlier, options)
+    flags = {
+        "DATA.ROOT": options.data_root and Path(options.data_root).absolute(),
+        "DATA.SOURCE": _dataset(options.source),
+        "DATA.TARGET": _dataset(options.target),
+        "DATA.TEST": _dataset(options.test),
+        "DATA.SOURCE_PIXEL_SIZE": options.source_pixel_size,
+        "DATA.TARGET_PIXEL_SIZE": options.target_pixel_size,
+        "DATA.CHANNEL": options.channel,
+        "MODEL.INIT": options.init and Path(options.init).absolute(),
+        "SEED": options.seed,
+        "SCHEDULE": options.schedule,
+    }
+    override(cfg, {key: value for key, value in flags.items() if value is not None})
+    override(cfg, options.settings)
+    root = cfg.DATA.ROOT or os.environ.get("UDA_DATA", "")
+    test_is_missing = is_named(cfg.DATA.TEST) and not (root and (Path(root) / cfg.DATA.TEST.partition(":")[0]).is_dir())
+    if options.target and not options.test and test_is_missing:
+        say(f"The config's test set {cfg.DATA.TEST} is not here, so there will be no scores. Give one with --test.")
+        cfg.DATA.TEST = ""
+    return cfg
+
+
+def _dataset(spec: str | Path | None) -> str | None:
+    """Folders are stored whole, so that a run resumes from any working directory."""
+    if spec is None:
+        return None
+    return str(spec) if not spec or is_named(str(spec)) else str(Path(spec).absolute())
+
+
+def _start_from(cfg: CfgNode, earlier: CfgNode, options: TrainOptions) -> None:
+    """Keep the model's architecture. With a target, adapt it; with labels alone, fine-tune it on them."""
+    own = {key: cfg.MODEL[key] for key in ("DEVICE", "PRECISION", "ADAPTATION")}
+    cfg.MODEL, cfg.TEST = earlier.MODEL, earlier.TEST
+    cfg.MODEL.update(own)
+    cfg.INPUT.INVERT_FLUORESCENCE = earlier.INPUT.INVERT_FLUORESCENCE
+    if options.config:
+        return
+    if task_of(earlier).whole_images:
+        cfg.INPUT, cfg.SOLVER, cfg.SYNTHESIS.NAME = earlier.INPUT, earlier.SOLVER, ""
+        cfg.DATA.SOURCE_MODALITY, cfg.DATA.TARGET_MODALITY = (
+            earlier.DATA.SOURCE_MODALITY,
+            earlier.DATA.TARGET_MODALITY,
+        )
+    cfg.SOLVER.MAX_ITER = max(1, round(cfg.SOLVER.MAX_ITER * FINE_TUNING_SHARE))
+    cfg.SOLVER.BASE_LR *= FINE_TUNING_SHARE
+    if not options.target:
+        cfg.SYNTHESIS.NAME, cfg.TEACHER.ROUNDS = "", 0
+        cfg.INPUT.SOURCE_DIAMETER, cfg.INPUT.SOURCE_SCALES, cfg.INPUT.SOURCE_STRETCH = (0.0, cfg.INPUT.SCALES, 1.3)
+        # Corrected labels are of the model's own target, unless their files say otherwise.
+        cfg.DATA.TARGET_PIXEL_SIZE, cfg.DATA.TARGET_ZOOM = (earlier.DATA.TARGET_PIXEL_SIZE, earlier.DATA.TARGET_ZOOM)

@@ -1,0 +1,56 @@
+"""The last stage: the saved model scored on the test set. Nothing here flows back into training."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from uda.datasets.samples import Dataset, Sample
+from uda.engine.processes import on_first, shared_map
+from uda.evaluation.summary import summarize
+from uda.inference.predictor import Predictor
+from uda.io.images import write_picture
+from uda.io.labels import write_labels
+from uda.io.masks import objects_in
+from uda.io.rasters import Raster, open_raster, read_whole
+from uda.report.mistakes import marked
+from uda.tasks import Task
+
+LARGEST_PICTURE = 1024
+
+
+def score_test_set(predictor: Predictor, task: Task, test: Dataset, folder: Path) -> dict:
+    """Write the predictions and pictures of the best and the worst into `folder`, and return the scores."""
+
+    def open_image(sample: Sample) -> Raster:
+        assert sample.image
+        raster = open_raster(sample.image, predictor.card.modality, predictor.card.channel or None)
+        raster.pixel_size = test.pixel_size or raster.pixel_size
+        return raster
+
+    def score(sample: Sample) -> dict[str, float]:
+        assert sample.mask
+        raster = open_image(sample)
+        labels, prediction = task.predict(predictor, raster)
+        write_labels(folder / f"{sample.name}.tif", labels)
+        return task.score(task.read_labels(sample.mask, raster.shape, sample.name), prediction)
+
+    def draw(sample: Sample, name: str) -> None:
+        assert sample.mask
+        raster, part = open_image(sample), np.s_[:LARGEST_PICTURE, :LARGEST_PICTURE]
+        truth, pred = (
+            objects_in(task.read_labels(path, raster.shape, sample.name))
+            for path in (sample.mask, folder / f"{sample.name}.tif")
+        )
+        write_picture(folder / "pictures" / f"{name}.png", marked(read_whole(raster)[part], truth[part], pred[part]))
+
+    scores = shared_map(score, test.samples, "Scoring")
+    ranking = np.argsort([next(iter(row.values())) for row in scores], kind="stable")
+    extremes = {"best": test.samples[ranking[-1]], "worst": test.samples[ranking[0]]}
+    for name, sample in extremes.items():
+        on_first(partial(draw, sample, name))
+    return (
+        summarize(test.samples, scores)
+        | {"dataset": Path(test.name).name}
+        | {name: sample.name for name, sample in extremes.items()}
+    )

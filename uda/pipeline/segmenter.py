@@ -1,0 +1,127 @@
+"""The training stage: a config turned into a job for the trainer."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from fvcore.common.config import CfgNode
+from torch import nn
+
+from uda.config.effects import is_dense
+from uda.config.files import scaled
+from uda.console import say
+from uda.data.batches import SegmentationBatches, stack_pixels
+from uda.data.patches import Crops, PatchSource
+from uda.engine.processes import loader_workers, local_rank
+from uda.engine.schedules import one_cycle, step_decay
+from uda.engine.teacher import RoundTeacher
+from uda.engine.trainer import Job
+from uda.errors import UserError
+from uda.layers.deformable import slow_offsets
+from uda.layers.pruning import prune
+from uda.modeling.precision import choose_device, choose_dtype
+from uda.pipeline.inputs import TrainingData
+from uda.synthesis.synthesizer import Synthesizer
+from uda.trained.loading import card_of, predictor_for
+from uda.trained.model_file import build_model, read_model
+
+CALIBRATION_IMAGES = 64
+
+
+def initial_model(cfg: CfgNode) -> nn.Module:
+    torch.manual_seed(cfg.SEED)
+    device = choose_device(cfg.MODEL.DEVICE, local_rank())
+    if not cfg.MODEL.INIT:
+        return build_model(cfg, device)
+    try:
+        return build_model(cfg, device, read_model(Path(cfg.MODEL.INIT))[1])
+    except RuntimeError as error:
+        raise UserError(f"{cfg.MODEL.INIT} has another architecture. Leave its MODEL settings as they are.") from error
+
+
+def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
+    solver = cfg.SOLVER
+    groups: dict[tuple[float, float], list] = {}
+    for name, parameter in model.named_parameters():
+        rate = solver.BASE_LR * (solver.ENCODER_LR_FACTOR if ".body." in name else 1)
+        groups.setdefault((rate, solver.WEIGHT_DECAY if parameter.ndim > 1 else 0.0), []).append(parameter)
+    settings = [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()]
+    optimizer = (
+        torch.optim.SGD(settings, momentum=solver.MOMENTUM, foreach=True)
+        if solver.OPTIMIZER == "sgd"
+        else torch.optim.AdamW(settings, betas=(solver.MOMENTUM, 0.99), fused=True)
+    )
+    slow_offsets(optimizer, model)
+    return optimizer
+
+
+def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource, folder: Path) -> Job:
+    cfg, solver = data.cfg, data.cfg.SOLVER
+    device, steps = next(model.parameters()).device, scaled(cfg, solver.MAX_ITER)
+    batches = SegmentationBatches(
+        source=labelled,
+        source_count=solver.SOURCE_IMAGES,
+        target=Crops(data.target, cfg.INPUT.SCALES, whole=data.task.whole_images)
+        if cfg.MODEL.ADAPTATION.LEVELS
+        else None,
+        target_count=solver.TARGET_IMAGES,
+        sizes=[round(cfg.INPUT.SIZE * factor / 32) * 32 for factor in cfg.INPUT.SIZE_FACTORS],
+        augmentation=cfg.INPUT.AUGMENTATION,
+    )
+    one_cycle_wanted, dtype = solver.LR_SCHEDULE == "one_cycle", choose_dtype(cfg.MODEL.PRECISION, device)
+    return Job(
+        title="Training",
+        folder=folder,
+        model=model.train(),
+        optimizer=build_optimizer(cfg, model),
+        schedule=one_cycle(solver.WARMUP) if one_cycle_wanted else step_decay(solver.WARMUP, solver.LR_DROPS),
+        batches=batches,
+        steps=steps,
+        seed=cfg.SEED,
+        dtype=dtype,
+        workers=loader_workers(cfg.DATA.WORKERS, device, light_model=is_dense(cfg)),
+        gradient_clip=solver.GRADIENT_CLIP,
+        average_over=solver.AVERAGE_OVER,
+        teacher=_teacher(data, steps, batches, dtype) if cfg.TEACHER.ROUNDS else None,
+    )
+
+
+def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype: torch.dtype) -> RoundTeacher:
+    cfg, settings, source = data.cfg, data.cfg.TEACHER, batches.source
+    # A round costs a pass over the target, so a short schedule has fewer.
+    rounds = min(settings.ROUNDS, max(1, round(settings.ROUNDS * cfg.SCHEDULE**0.5)))
+    starts = np.linspace(settings.START, 1, rounds, endpoint=False) * steps
+    card = replace(card_of(cfg), views=settings.VIEWS)
+    return RoundTeacher(
+        task=data.task,
+        target=data.target,
+        batches=batches,
+        predictor_for=lambda model, least: predictor_for(model, cfg, replace(card, score_threshold=least), dtype),
+        source_for=source.update if isinstance(source, Synthesizer) else lambda _: source,
+        round_starts=sorted({max(1, int(start)) for start in starts}),
+        keep_scores=settings.KEEP_SCORES,
+        doubt_scores=settings.DOUBT_SCORES,
+        ignore_doubtful=settings.IGNORE_DOUBTFUL,
+        fades=(1.0,) if data.task.whole_images else settings.FADES,
+        scales=settings.SCALES,
+    )
+
+
+def pruned(model: Any, data: TrainingData) -> tuple[nn.Module, CfgNode]:
+    """The model and its config after PCDF's pruning, if that is asked for."""
+    cfg = data.cfg.clone()
+    if cfg.MODEL.PCDF.PRUNE_BELOW:
+        rng, crops = (
+            np.random.default_rng(cfg.SEED),
+            Crops(data.target or data.source, (1, 1), whole=data.task.whole_images),
+        )
+        images = stack_pixels([crops.draw(rng, cfg.INPUT.SIZE) for _ in range(CALIBRATION_IMAGES)]) * 255
+        chunks = images.to(next(model.parameters()).device).split(8)
+        kept = prune(
+            model.backbone.pcdf, lambda: [model.extract(chunk) for chunk in chunks], cfg.MODEL.PCDF.PRUNE_BELOW
+        )
+        say(f"Pruning kept {kept} of {cfg.MODEL.FPN.OUT_CHANNELS} channels in the fusion units")
+        cfg.MODEL.PCDF.KEPT_CHANNELS = kept
+    return model, cfg

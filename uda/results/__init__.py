@@ -1,0 +1,1 @@
+"""Nuclei as files: label images, outlines and measurements."""

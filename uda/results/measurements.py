@@ -1,0 +1,37 @@
+"""The size, shape and stain of each nucleus."""
+
+import numpy as np
+
+from uda.io.nuclei import Nuclei
+from uda.io.outlines import Outlines
+
+
+def measure(nuclei: Nuclei, pixel_size: float | None) -> dict[str, np.ndarray]:
+    """Columns in µm are there only if the pixel size is known."""
+    runs, area, (y, x), length = nuclei.runs, nuclei.area, nuclei.centre, nuclei.runs.length
+    down, across = runs.row + 0.5 - y[runs.value - 1], runs.column + length / 2 - x[runs.value - 1]
+    moments = (across**2 + (length**2 - 1) / 12, down**2, across * down)
+    xx, yy, xy = (runs.totals(length * moment, len(nuclei)) / area for moment in moments)
+    middle, half_gap = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
+    major, minor = 4 * np.sqrt(middle + half_gap), 4 * np.sqrt(np.maximum(middle - half_gap, 0))
+    perimeter = _perimeters(nuclei.outlines)
+    lengths = {"x": x, "y": y, "perimeter": perimeter, "major_axis": major, "minor_axis": minor}
+    columns = {"area_px": area} | {f"{name}_px": value for name, value in lengths.items()}
+    if size := pixel_size:
+        columns |= {"area_um2": area * size**2} | {f"{name}_um": value * size for name, value in lengths.items()}
+    return columns | {
+        "eccentricity": np.sqrt(1 - (minor / np.maximum(major, 1e-9)) ** 2),
+        "circularity": np.minimum(4 * np.pi * area / perimeter**2, 1),
+        **nuclei.stains,
+        "score": nuclei.score,
+    }
+
+
+def _perimeters(outlines: Outlines) -> np.ndarray:
+    """From the path through the centres of the border pixels, which overstates a curve by 5% and runs inside it."""
+    steps = np.abs(np.diff(outlines.corners, axis=0))
+    travelled = np.r_[0, np.cumsum(steps[:, 0] + steps[:, 1])]
+    along_edges = travelled[outlines.ends[1:] - 1] - travelled[outlines.ends[:-1]]
+    corners = np.diff(outlines.ends) - 1
+    # That path is a step shorter at each corner, and cuts across the concave ones, which are four fewer than the rest.
+    return 0.948 * (along_edges - corners + np.sqrt(2) * (corners - 4) / 2) + np.pi

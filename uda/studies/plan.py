@@ -1,0 +1,61 @@
+"""A study file, as the config of each of its runs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from fvcore.common.config import CfgNode
+
+from uda.config.files import find_file, load_config, override, read_yaml
+from uda.errors import UserError, unknown_name
+from uda.io.reading import reading
+from uda.pipeline.validation import check_config
+from uda.studies.tables import RunId
+
+STUDY_KEYS = ("config", "settings", "seeds", "targets", "rows", "reference")
+TARGET_PLACEHOLDER = "$target"
+
+
+def plan_study(path: Path, data_root: Path | None, schedule: float) -> tuple[dict[RunId, CfgNode], str | None]:
+    """Every run's config, checked before the first one starts, and the row to compare against."""
+    study, plan = read_yaml(path), {}
+    with reading(path):
+        for key in study.keys() - set(STUDY_KEYS):
+            raise unknown_name("study key", str(key), STUDY_KEYS)
+        rows, targets = study.get("rows"), study.get("targets") or {"default": {}}
+        if not isinstance(rows, dict) or not rows or not isinstance(targets, dict):
+            raise UserError("`rows` and `targets` must map names to settings. See docs/studies.md.")
+        reference = study.get("reference")
+        if reference and reference not in rows:
+            raise unknown_name("reference row", str(reference), map(str, rows))
+        for target, target_settings in targets.items():
+            target_settings = dict(target_settings or {})
+            target_seeds = _seeds(target_settings.pop("seeds", study.get("seeds", [0])))
+            for row, settings in rows.items():
+                settings = {"config": settings} if isinstance(settings, str) else dict(settings or {})
+                name, seeds = settings.pop("config", study.get("config")), _seeds(settings.pop("seeds", target_seeds))
+                cfg = load_config(name and str(find_file(name, beside=path.parent)))
+                _apply(cfg, [study.get("settings") or {}, target_settings], settings)
+                override(cfg, {"SCHEDULE": cfg.SCHEDULE * schedule})
+                cfg.DATA.ROOT = str(data_root.absolute()) if data_root else cfg.DATA.ROOT
+                if not cfg.DATA.TEST:
+                    raise UserError(f"the row {row} has no DATA.TEST to be scored on.")
+                for seed in seeds:
+                    seeded = plan[str(target), str(row), seed] = cfg.clone()
+                    override(seeded, {"SEED": seed})
+                    check_config(seeded)
+    return plan, reference and str(reference)
+
+
+def _seeds(given: object) -> list[int]:
+    seeds = list(range(given)) if type(given) is int else given
+    if not isinstance(seeds, list) or not seeds or any(type(seed) is not int for seed in seeds):
+        raise UserError(f"`seeds` cannot be {given!r}. Give a count, or a list such as [0, 1].")
+    return seeds
+
+
+def _apply(cfg: CfgNode, common: list[Mapping], row: Mapping) -> None:
+    for settings in common:
+        override(cfg, settings)
+    override(cfg, row)
+    if cfg.DATA.SOURCE == TARGET_PLACEHOLDER:  # a target-supervised row
+        cfg.DATA.SOURCE = cfg.DATA.TARGET

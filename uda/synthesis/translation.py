@@ -1,0 +1,71 @@
+"""The synthesizer that translates the source with a CycleGAN."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from fvcore.common.config import CfgNode
+from torch import Tensor
+
+from uda.data.batches import stack_pixels
+from uda.data.patches import Patch
+from uda.synthesis.cyclegan import CycleGAN
+from uda.synthesis.roughening import roughen
+from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Course, Synthesizer
+
+
+def hold_then_fade(progress: float) -> float:
+    """The learning rate is constant for the first half, then falls in a line to zero."""
+    return min(1.0, 2 * (1 - progress))
+
+
+@SYNTHESIZER_REGISTRY.register()
+class CycleGANSynthesizer(Synthesizer):
+    stored = True
+
+    def __init__(self, cfg: CfgNode, source: Sequence[Patch], target: Sequence[Patch]) -> None:
+        super().__init__(cfg, source, target)
+        settings = cfg.SYNTHESIS.CYCLEGAN
+        self.size, self.batch_size, self.steps, self.rate = settings.SIZE, settings.BATCH, settings.STEPS, settings.LR
+        self.clutter = settings.CLUTTER if cfg.INPUT.INVERT_FLUORESCENCE else 0.0
+        self.network = CycleGAN(
+            width=settings.WIDTH,
+            blocks=settings.BLOCKS,
+            outer_kernel=settings.OUTER_KERNEL,
+            padding_mode=settings.PADDING,
+            critic_halvings=settings.CRITIC_HALVINGS,
+            size=settings.SIZE,
+            cycle_weight=settings.CYCLE_WEIGHT,
+            identity_weight=settings.IDENTITY_WEIGHT,
+            polarity_weight=settings.POLARITY_WEIGHT if cfg.INPUT.INVERT_FLUORESCENCE else 0.0,
+        )
+
+    def fit(self, train: Callable[[Course], None]) -> None:
+        course = Course(
+            title="CycleGAN",
+            model=self.network,
+            generator=self.network.to_target,
+            optimizer=lambda: torch.optim.Adam(self.network.parameters(), self.rate, (0.5, 0.999), fused=True),
+            schedule=hold_then_fade,
+            batches=self._training_batch,
+            steps=self.steps,
+        )
+        train(course)
+
+    def _training_batch(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+        return {
+            name: stack_pixels([draw(rng, self.size) for _ in range(self.batch_size)]) * 2 - 1
+            for name, draw in (("source", self._draw_source), ("target", self.target.draw))
+        }
+
+    def _draw_source(self, rng: np.random.Generator, size: int) -> Patch:
+        patch = self.source.draw(rng, size)
+        return roughen(rng, patch, self.clutter) if self.clutter else patch
+
+    @torch.no_grad()
+    def synthesize(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, Patch]:
+        patch = self._draw_source(rng, size)
+        device = next(self.network.parameters()).device
+        image = (stack_pixels([patch]) * 2 - 1).to(device, memory_format=torch.channels_last)
+        pixels = ((self.network.to_target(image)[0].float() + 1) * 127.5).round().byte()
+        return patch.pixels, Patch(pixels.permute(1, 2, 0).contiguous().cpu().numpy(), patch.labels)

@@ -1,0 +1,73 @@
+"""What a task decides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from uda.inference.card import ModelCard
+from uda.inference.predictor import Predictor
+from uda.io.polygons import Shape
+from uda.io.rasters import Raster
+
+P = TypeVar("P", bound=Predictor)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One input's share of `uda predict`."""
+
+    name: str
+    file: Path
+    paths: Mapping[str, Path]  # by format
+    regions: Sequence[Shape]
+    journal: Path
+    key: str  # names the input, the model and the options
+
+
+class PseudoLabels(NamedTuple):
+    labels: np.ndarray  # objects that the teacher is sure of, background, and DOUBTFUL
+    possible: np.ndarray  # every pixel that may belong to an object
+
+
+class Task(ABC, Generic[P]):
+    name: str
+    formats: tuple[str, ...]
+    # Whether the model sees each whole image at one size. Pixel size, tiles and regions then have no meaning.
+    whole_images: bool
+
+    @abstractmethod
+    def predictor(self, card: ModelCard, backend: Any) -> P: ...
+
+    @abstractmethod
+    def read_labels(self, path: Path, size: tuple[int, int] | None = None, stem: str = "") -> np.ndarray: ...
+
+    def read_prediction(self, path: Path, size: tuple[int, int], stem: str) -> np.ndarray:
+        return self.read_labels(path, size, stem)
+
+    @abstractmethod
+    def score(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
+        """Of two arrays as the readers give them."""
+
+    def score_masks(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
+        """Of two arrays as users have them."""
+        return self.score(truth, prediction)
+
+    @abstractmethod
+    def predict(self, predictor: P, raster: Raster) -> tuple[np.ndarray, np.ndarray]:
+        """The label image to keep, and the prediction to score."""
+
+    @abstractmethod
+    def write(self, predictor: P, raster: Raster, request: Request) -> str:
+        """Predict, write the files asked for, and return a few words on what was found."""
+
+    @abstractmethod
+    def pseudo_labels(self, predictor: P, pixels: np.ndarray, keep: float, doubt: float) -> PseudoLabels:
+        """Of an image as the model sees it. Scores from `doubt` to `keep` are neither taught nor denied."""
+
+    @abstractmethod
+    def health(self, predictor: P, pixels: np.ndarray) -> dict[str, float]:
+        """The parts of the health score, for an image as the model sees it."""

@@ -1,0 +1,74 @@
+"""One foreground class, such as polyps."""
+
+from pathlib import Path
+
+import numpy as np
+import tifffile
+
+from uda.evaluation.semantic import semantic_scores
+from uda.inference.backend import SemanticBackend
+from uda.inference.card import ModelCard
+from uda.inference.semantic import SemanticPredictor
+from uda.io.atomic import atomic_path
+from uda.io.images import IMAGE_SUFFIXES, read_stored, write_picture
+from uda.io.labels import read_foreground, write_labels
+from uda.io.masks import DOUBTFUL
+from uda.io.overlays import outlined
+from uda.io.rasters import ArrayRaster, Raster, read_whole
+from uda.tasks.base import PseudoLabels, Request, Task
+
+
+class SemanticTask(Task[SemanticPredictor]):
+    name = "semantic"
+    formats = ("labels", "probability", "overlay")
+    whole_images = True
+
+    def predictor(self, card: ModelCard, backend: SemanticBackend) -> SemanticPredictor:
+        return SemanticPredictor(card, backend)
+
+    def read_labels(self, path: Path, size: tuple[int, int] | None = None, stem: str = "") -> np.ndarray:
+        return read_foreground(path, size, stem)
+
+    def read_prediction(self, path: Path, size: tuple[int, int], stem: str) -> np.ndarray:
+        """A mask, or probabilities as floats or from 0 to 255."""
+        if path.suffix.lower() in IMAGE_SUFFIXES - {".jpg", ".jpeg"}:
+            values = read_stored(path, palette_as_ids=True).pixels.max(axis=2)
+            if values.dtype.kind == "f" and values.max() <= 1:
+                return values
+            if values.dtype == np.uint8 and values.max() > 245:
+                return values / 255
+        return read_foreground(path, size, stem)
+
+    def score(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
+        return semantic_scores(truth, prediction)
+
+    def predict(self, predictor: SemanticPredictor, raster: Raster) -> tuple[np.ndarray, np.ndarray]:
+        probability = predictor.probability(raster)
+        return probability > 0.5, probability
+
+    def write(self, predictor: SemanticPredictor, raster: Raster, request: Request) -> str:
+        probability, paths = predictor.probability(raster), request.paths
+        mask = predictor.mask(probability)
+        if "labels" in paths:
+            write_labels(paths["labels"], mask)
+        if "overlay" in paths:
+            write_picture(paths["overlay"], outlined(read_whole(raster), mask))
+        if "probability" in paths:
+            with atomic_path(paths["probability"]) as partial:
+                tifffile.imwrite(partial, probability, compression="zlib")
+        return f"{mask.mean():.1%} foreground"
+
+    def pseudo_labels(
+        self, predictor: SemanticPredictor, pixels: np.ndarray, keep: float, doubt: float
+    ) -> PseudoLabels:
+        probability = predictor.probability(ArrayRaster(pixels))
+        sure, possible = probability >= keep, probability >= doubt
+        return PseudoLabels(np.where(sure, 1, DOUBTFUL * possible).astype(np.int32), possible)
+
+    def health(self, predictor: SemanticPredictor, pixels: np.ndarray) -> dict[str, float]:
+        first, second = (
+            predictor.mask(predictor.probability(ArrayRaster(np.ascontiguousarray(view))))
+            for view in (pixels, pixels[::-1, ::-1])
+        )
+        found_some = first.any() and not first.all()
+        return {"agreement": semantic_scores(first, second[::-1, ::-1])["iou"] if found_some else 0.0}

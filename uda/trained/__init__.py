@@ -1,0 +1,1 @@
+"""A trained torch model: its files, and the backends that predict with it."""

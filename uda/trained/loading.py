@@ -1,0 +1,67 @@
+"""From a torch model, or its file, to the predictor for its task."""
+
+from pathlib import Path
+
+import torch
+from fvcore.common.config import CfgNode
+from torch import nn
+
+from uda.config.effects import is_dense, task_of
+from uda.inference.backend import Backend, SemanticBackend
+from uda.inference.card import ModelCard
+from uda.inference.dense import DenseBackend
+from uda.inference.predictor import Predictor
+from uda.io.atomic import write_bytes
+from uda.io.reading import reading
+from uda.modeling.dense import PIXEL_MEAN, PIXEL_SCALE
+from uda.modeling.precision import choose_device, choose_dtype
+from uda.trained.model_file import build_model, read_model
+from uda.trained.networks import TorchNetwork, for_prediction
+from uda.trained.onnx_graph import to_onnx
+
+
+def card_of(cfg: CfgNode) -> ModelCard:
+    return ModelCard(
+        task=task_of(cfg).name,
+        modality=cfg.DATA.TARGET_MODALITY,
+        channel=cfg.DATA.CHANNEL,
+        invert_fluorescence=cfg.INPUT.INVERT_FLUORESCENCE,
+        pixel_size=cfg.DATA.TARGET_PIXEL_SIZE,
+        zoom=cfg.DATA.TARGET_ZOOM or 1.0,
+        input_size=cfg.INPUT.SIZE,
+        tile=cfg.TEST.TILE,
+        tile_margin=cfg.TEST.TILE_MARGIN,
+        views=cfg.TEST.VIEWS,
+        score_threshold=cfg.TEST.SCORE_THRESHOLD if is_dense(cfg) else cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST,
+        mask_threshold=cfg.TEST.MASK_THRESHOLD,
+    )
+
+
+def predictor_for(model: nn.Module, cfg: CfgNode, card: ModelCard, dtype: torch.dtype) -> Predictor:
+    """It works on a copy, so training may go on beside it."""
+    device, model = next(model.parameters()).device, for_prediction(model)
+    backend: Backend | SemanticBackend
+    if is_dense(cfg):
+        backend = DenseBackend(TorchNetwork(lambda pixels: model(pixels.permute(0, 3, 1, 2)), device, dtype), card)
+    else:
+        from uda.trained import detectron
+
+        backend = detectron.backend_for(model, card, dtype, cfg.TEST.OBJECTNESS_FLOOR)
+    return task_of(cfg).predictor(card, backend)
+
+
+def load_weights(path: Path, device: str, tile: int | None, views: int | None, device_index: int = 0) -> Predictor:
+    cfg, weights = read_model(path)
+    cfg.MODEL.ADAPTATION.LEVELS = []
+    chosen = choose_device(device, device_index)
+    with reading(path):
+        model, card = build_model(cfg, chosen, weights), card_of(cfg)
+    # A dense model's two files are to give the same nuclei, and model.onnx runs in fp32.
+    dtype = torch.float32 if is_dense(cfg) else choose_dtype(cfg.MODEL.PRECISION, chosen)
+    return predictor_for(model, cfg, card.with_options(tile, views), dtype)
+
+
+def export_onnx(weights_file: Path, onnx_file: Path) -> None:
+    cfg, weights = read_model(weights_file)
+    network = build_model(cfg, torch.device("cpu"), weights).get_submodule("network")
+    write_bytes(onnx_file, to_onnx(network, PIXEL_MEAN, PIXEL_SCALE, card_of(cfg)))

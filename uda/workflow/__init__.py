@@ -1,1 +1,0 @@
-"""Configs, the staged pipeline and studies."""
