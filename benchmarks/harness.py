@@ -1,6 +1,7 @@
 """Timing the two sides of a row in turns, each in a process of its own."""
 
 import multiprocessing
+import os
 import re
 import time
 from collections.abc import Callable
@@ -22,6 +23,8 @@ class Row:
     turns: int = 7
     calls: int = 1  # in each turn
     warm_ups: int = 1
+    cores: tuple[int, int] | None = None  # of the baseline and of ours; else all
+    repeats: int = 1  # how often the baseline's work fits into ours
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,12 @@ def _serve(side: Side, calls: int, pipe: Connection) -> None:
 def measure(row: Row) -> list[Result]:
     """The baseline's result and ours. Work that returns a function gets its text as a note."""
     context, pipes = multiprocessing.get_context("spawn"), []
-    for side in (row.baseline, row.ours):
+    given = sorted(os.sched_getaffinity(0))
+    for side, cores in zip((row.baseline, row.ours), row.cores or (None, None), strict=True):
         near, far = context.Pipe()
+        os.sched_setaffinity(0, given[-(cores or 0) :])  # the child inherits it
         context.Process(target=_serve, args=(side, row.calls, far), daemon=True).start()
+        os.sched_setaffinity(0, given)
         far.close()
         pipes.append(near)
 

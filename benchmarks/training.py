@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from detectron2.config import CfgNode
 from detectron2.modeling import GeneralizedRCNN
 from detectron2.structures import BitMasks, Boxes, Instances
 from detectron2.utils.events import EventStorage
+from fvcore.common.config import CfgNode
 
 from benchmarks.harness import Work
+from uda.config.files import load_config
 from uda.data.patches import Crops
 from uda.engine.trainer import Job, Trainer
 from uda.modeling.precision import choose_device
-from uda.config.files import load_config
 from uda.pipeline.inputs import prepare
 from uda.pipeline.segmenter import initial_model, segmentation_job
 

@@ -13,7 +13,10 @@ from helpers import same_objects, same_weights
 import uda
 from uda.datasets.phantom import phantom_labels, stained_phantom
 from uda.inference.decoding import OFFSET_UNIT, decode
+from uda.layers.unet import UNet
 from uda.modeling.dense import dense_losses, dense_targets
+from uda.trained.loading import card_of, predictor_for
+from uda.trained.model_file import build_model, read_model
 from uda.trained.onnx_graph import in_torch, to_onnx
 
 TINY = {"INPUT.SIZE": 64, "MODEL.DENSE.WIDTHS": [4, 4, 8, 8], "SOLVER.MAX_ITER": 6, "TEACHER.ROUNDS": 2}
@@ -54,13 +57,19 @@ def test_doubtful_pixels_teach_nothing():
     assert maps.grad[0, :2, 10:].all()
 
 
-def test_both_files_and_the_gpus_graph_give_the_same_nuclei(dense):
+def test_both_files_give_the_same_nuclei(dense):
     pixels = stained_phantom(np.random.default_rng(3), 400)[0][:333]
     onnx_model, torch_model = (uda.load(dense / name, device="cpu") for name in ("model.onnx", "model.safetensors"))
     assert uda.evaluate(onnx_model.predict(pixels), torch_model.predict(pixels))["aji"] > 0.999
     network, tile = onnx_model.backend.network, np.ascontiguousarray(pixels[:64, :96])
     onnx.checker.check_model(onnx.load_from_string(network.content), full_check=True)
     assert np.allclose(in_torch(network.content, torch.device("cpu"))(tile), network(tile), atol=1e-3)
+
+
+def test_8_bits_find_what_floats_do(dense):
+    pixels, (cfg, weights) = stained_phantom(np.random.default_rng(3), 400)[0], read_model(dense)
+    in_floats = predictor_for(build_model(cfg, torch.device("cpu"), weights), cfg, card_of(cfg), torch.float32)
+    assert uda.evaluate(in_floats.predict(pixels), uda.load(dense).predict(pixels))["aji"] > 0.97
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -90,7 +99,7 @@ def test_an_onnx_file_that_names_another_file_or_has_no_card_is_refused(dense, t
 
 def test_a_channel_may_have_any_name(dense, tmp_path):
     card = replace(uda.load(dense).card, channel="translocation")
-    (tmp_path / "a.onnx").write_bytes(to_onnx(torch.nn.Sequential(torch.nn.Conv2d(3, 4, 2, 2)), 0, 1, card))
+    (tmp_path / "a.onnx").write_bytes(to_onnx(UNet([1] * 4, 4), card))
     assert uda.load(tmp_path / "a.onnx").card == card
 
 

@@ -1,4 +1,4 @@
-"""Time each row beside its baseline. It needs Linux, and the datasets under $UDA_DATA."""
+"""Time each row beside its baseline. It needs Linux, the `benchmark` extra and the datasets under $UDA_DATA."""
 
 import sys
 from functools import partial
@@ -9,12 +9,46 @@ import typer
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks import prediction, training
+from benchmarks import peers, using
 from benchmarks.harness import Row, measure
 from uda.console import console
+from uda.loading import model_file
+
+ONE_CORE = (1, 1)
 
 
-def rows(model: Path) -> dict[str, Row]:
+def using_rows(model: Path) -> dict[str, Row]:
+    array, scoring = partial(using.array, model), using.scoring
+    images, slide = partial(using.images_command, model), partial(using.slide_command, model)
+    return {
+        "instanseg": Row("InstanSeg's network, then 1000² px to labels", peers.instanseg, array, cores=ONE_CORE),
+        "stardist": Row("StarDist's network, then 1000² px to labels", peers.stardist, array, cores=ONE_CORE),
+        "predict-10x": Row("1000² px to labels, then ten times as many", array, partial(array, 5, 2), cores=ONE_CORE),
+        "slide": Row(
+            "InstanSeg's network on a 64th of it, then an 8000² slide to GeoJSON and CSV",
+            *(peers.instanseg, partial(slide, 8000), 3),
+            cores=ONE_CORE,
+            repeats=64,
+        ),
+        "slide-cores": Row("That slide on one core, then on two", *[partial(slide, 8000)] * 2, 3, cores=(1, 2)),
+        "slide-50k": Row("That slide, then one of 50,000² px", partial(slide, 8000), partial(slide, 50_000), 1, 1, 0),
+        "start": Row("Importing torch, then `uda predict` of 512² px", using.importing_torch, partial(images, 1)),
+        "batch-10x": Row("`uda predict` of 30 images, then of 300", partial(images, 30), partial(images, 300), 2),
+        "score": Row(
+            "The scores alone, then `uda.evaluate`", partial(scoring, False), partial(scoring, True), calls=20
+        ),
+        "score-10x": Row(
+            "`uda.evaluate`, then of ten times the area", partial(scoring, True), partial(scoring, True, 5, 2)
+        ),
+        "score-100k": Row(
+            "`uda.evaluate`, then of 100,000 objects", partial(scoring, True), partial(scoring, True, 16, 16), 3
+        ),
+    }
+
+
+def detectron2_rows(model: Path) -> dict[str, Row]:
+    from benchmarks import mask_rcnn, training
+
     table = {}
     for size, config, images, calls in (("small", "pdam/tnbc_cpu", 4, 5), ("paper", "pdam/tnbc_paper", 2, 1)):
         all_labelled = {"SOLVER.SOURCE_IMAGES": images}
@@ -32,32 +66,12 @@ def rows(model: Path) -> dict[str, Row]:
             ),
             calls=calls,
         )
-    mosaic, scoring, slide = (
-        partial(prediction.mosaic_prediction, model),
-        prediction.scoring,
-        partial(prediction.slide_prediction, model),
-    )
     return table | {
         "predict": Row(
             "A Kumar image to labels: stock, then ours",
-            partial(prediction.stock_prediction, model),
-            partial(prediction.our_prediction, model),
+            partial(mask_rcnn.stock_prediction, model),
+            partial(mask_rcnn.our_prediction, model),
             5,
-        ),
-        "predict-10x": Row(
-            "Prediction: one image, then a mosaic of ten", partial(mosaic, 1, 1), partial(mosaic, 5, 2), 3
-        ),
-        "score": Row(
-            "np.bincount of both images, then all six scores",
-            prediction.bincount_pass,
-            partial(scoring, 1, 1),
-            calls=10,
-        ),
-        "score-10x": Row(
-            "Scoring: one pair, then a mosaic of ten", partial(scoring, 1, 1), partial(scoring, 5, 2), calls=5
-        ),
-        "score-100k": Row(
-            "Scoring: one pair, then 100,000 objects", partial(scoring, 1, 1), partial(scoring, 16, 16), 3
         ),
         "deform": Row(
             "Deformable convolution, forward and backward: torchvision, then ours",
@@ -70,31 +84,17 @@ def rows(model: Path) -> dict[str, Row]:
             partial(training.convnext_step, True),
             calls=3,
         ),
-        "slide": Row(
-            "4096 px of tissue: as an image, then as a slide",
-            partial(slide, 0, 4096),
-            partial(slide, 4096, 4096),
-            2,
-            warm_ups=0,
-        ),
-        "slide-30k": Row(
-            "Tissue as an image, then 12,288 px of it on a 30,000 px slide",
-            partial(slide, 0, 2048),
-            partial(slide, 30_000, 12_288),
-            1,
-            warm_ups=0,
-        ),
     }
 
 
 def main(
-    model: Annotated[Path, typer.Argument(help="A trained nuclei run or model file.")],
+    model: Annotated[Path, typer.Argument(help="A run or model file. One of Mask R-CNN adds Detectron2's rows.")],
     only: Annotated[list[str] | None, typer.Argument(help="The rows to run; else all.")] = None,
 ) -> None:
-    table = rows(model)
+    table = using_rows(model) | ({} if model_file(model).suffix == ".onnx" else detectron2_rows(model))
     for name in only or table:
         baseline, ours = measure(table[name])
-        ratio = ours.median / baseline.median
+        ratio = ours.median / baseline.median / table[name].repeats
         print(
             f"{name}: {table[name].title}\n  {baseline}\n  {ours}\n  {ratio:.2f}× the time, {1 / ratio:.2f}× the speed",
             flush=True,

@@ -6,8 +6,8 @@ import torch
 import typer
 from torch.utils.flop_counter import FlopCounterMode
 
-from uda.trained.model_file import build_model, read_model
 from uda.config.files import load_config
+from uda.trained.model_file import build_model, read_model
 
 
 def main(models: list[str], size: int = 352) -> None:

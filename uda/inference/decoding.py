@@ -30,7 +30,7 @@ def decode(maps: np.ndarray, mask_threshold: float, size: tuple[int, int], scale
         votes = landing[votes]
     tally = np.bincount(votes, minlength=landing.size).astype(np.float32).reshape(shape)
     tally = cv2.GaussianBlur(tally, (0, 0), VOTE_BLUR, borderType=cv2.BORDER_CONSTANT)
-    not_peak = tally < cv2.max(cv2.dilate(tally, PEAK_AREA), LEAST_PEAK)
+    not_peak = tally < np.maximum(cv2.dilate(tally, PEAK_AREA), LEAST_PEAK)
     if not_peak.all():
         return Objects(np.zeros(size, np.int32), np.empty(0, np.float32))
     distance, nearest = cv2.distanceTransformWithLabels(not_peak.view(np.uint8), cv2.DIST_L2, 3)

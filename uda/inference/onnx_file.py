@@ -3,6 +3,7 @@
 import threading
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnxruntime
 
@@ -31,7 +32,8 @@ class OnnxNetwork:
             self.card = ModelCard.from_json(header["card"])
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        return self._session(available_cores()).run([OUTPUT], {INPUT: pixels[None]})[0][0]
+        rgba = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)  # the fast 8-bit kernels take channels in fours
+        return self._session(available_cores()).run([OUTPUT], {INPUT: rgba[None]})[0][0]
 
     def _session(self, threads: int) -> onnxruntime.InferenceSession:
         """Tiles that go side by side have a thread each, and a lone tile has them all."""

@@ -3,21 +3,36 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 
-def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False), nn.BatchNorm2d(outputs)]
+class Activation(nn.Module):
+    """A ReLU, or nothing if `signed`. It keeps the largest value to expect, which sets its scale in 8 bits."""
+
+    peak: Tensor
+
+    def __init__(self, signed: bool = False) -> None:
+        super().__init__()
+        self.signed = signed
+        self.register_buffer("peak", torch.ones(()))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features if self.signed else features.relu_()
+
+
+def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, signed: bool = False) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), Activation(signed))
 
 
 class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.branch = nn.Sequential(*_conv(width, width), nn.ReLU(inplace=True), *_conv(width, width))
-        self.activation = nn.ReLU(inplace=True)
+        self.branch, self.sum = nn.Sequential(_conv(width, width), _conv(width, width, signed=True)), Activation()
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.activation(features + self.branch(features))
+        return self.sum(features + self.branch(features))
 
 
 class Merge(nn.Module):
@@ -25,11 +40,11 @@ class Merge(nn.Module):
 
     def __init__(self, coarse: int, fine: int) -> None:
         super().__init__()
-        self.lift = nn.Sequential(*_conv(coarse, fine, 1), nn.ReLU(inplace=True), nn.Upsample(scale_factor=2))
-        self.mix = nn.Sequential(*_conv(fine, fine), nn.ReLU(inplace=True))
+        self.lift = nn.Sequential(_conv(coarse, fine, 1), nn.Upsample(scale_factor=2))
+        self.sum, self.mix = Activation(), _conv(fine, fine)
 
     def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        return self.mix(fine + self.lift(coarse))
+        return self.mix(self.sum(fine + self.lift(coarse)))
 
 
 class UNet(nn.Module):
@@ -37,9 +52,9 @@ class UNet(nn.Module):
 
     def __init__(self, widths: Sequence[int], outputs: int) -> None:
         super().__init__()
-        self.stem = nn.Sequential(*_conv(3, widths[0], 4, 2), nn.ReLU(inplace=True))
+        self.stem = _conv(3, widths[0], 4, 2)
         self.down = nn.ModuleList(
-            nn.Sequential(*_conv(fine, coarse, 3 if level else 4, 2), nn.ReLU(inplace=True), Residual(coarse))
+            nn.Sequential(_conv(fine, coarse, 3 if level else 4, 2), Residual(coarse))
             for level, (fine, coarse) in enumerate(pairwise(widths))
         )
         self.up = nn.ModuleList(Merge(coarse, fine) for coarse, fine in pairwise(widths[:0:-1]))
@@ -59,3 +74,16 @@ class UNet(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) → (B, outputs, H / 2, W / 2)."""
         return self.head(self.pyramid(images)[0])
+
+
+@torch.no_grad()
+def record_peaks(model: nn.Module, images: Tensor) -> None:
+    """Set each activation's peak from one pass in evaluation mode."""
+
+    def record(activation: Activation, _: tuple, features: Tensor) -> None:
+        activation.peak.copy_(features.abs().max())
+
+    hooks = [each.register_forward_hook(record) for each in model.modules() if isinstance(each, Activation)]
+    model.eval()(images)
+    for hook in hooks:
+        hook.remove()

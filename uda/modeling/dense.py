@@ -15,7 +15,7 @@ from uda.modeling.adaptation import Adaptation
 from uda.modeling.discriminators import Features, Level
 from uda.modeling.registry import META_ARCH_REGISTRY
 
-PIXEL_MEAN, PIXEL_SCALE = 153.0, 1 / 64
+PIXEL_MEAN, PIXEL_SCALE = 153, 1 / 64
 LEAST_RADIUS = 3  # cells; the offsets of smaller objects weigh no more than theirs
 
 

@@ -35,7 +35,7 @@ from uda.pipeline.inputs import TrainingData, prepare
 from uda.pipeline.keys import Key, stage_keys
 from uda.pipeline.recipes import CONFIG_FILE
 from uda.pipeline.scoring import score_test_set
-from uda.pipeline.segmenter import initial_model, pruned, segmentation_job
+from uda.pipeline.segmenter import finished, initial_model, segmentation_job
 from uda.pipeline.stages import RECORD, SUPERSEDED, Stages, is_finished, read_record
 from uda.pipeline.synthesis import Synthesis
 from uda.pipeline.validation import check_config
@@ -56,10 +56,10 @@ def train(cfg: CfgNode, output: Path, resume: bool = False, shared_stages: Path 
     data, test = prepare(cfg)
     key = stage_keys(data.cfg, data.digests).training
     with _sole_use(output):
-        finished = on_first(lambda: _is_trained(output, key, data.cfg))
+        is_trained = on_first(lambda: _is_trained(output, key, data.cfg))
         on_first(lambda: write_text(output / CONFIG_FILE, yaml.safe_dump(stored_settings(cfg))))
         stages = Stages(output, shared_stages)
-        if finished:
+        if is_trained:
             say(f"Reusing {output / WEIGHTS_FILE}")
         else:
             on_first(lambda: _clear_earlier_model(output))
@@ -176,7 +176,7 @@ def _train_model(data: TrainingData, stages: Stages, key: Key) -> None:
         if data.target:
             views["after"] = embed_domains(trained, *domains)
         on_first(lambda: write_json(folder / "features.json", views))
-        on_first(lambda: save_model(stages.root / WEIGHTS_FILE, *pruned(trained, data)))
+        on_first(lambda: save_model(stages.root / WEIGHTS_FILE, *finished(trained, data, labelled)))
         return {"steps": trainer.step, "seconds": round(trainer.seconds)}
 
     stages.run("training", key, fit, shareable=False)

@@ -21,13 +21,14 @@ from uda.engine.trainer import Job
 from uda.errors import UserError
 from uda.layers.deformable import slow_offsets
 from uda.layers.pruning import prune
+from uda.layers.unet import record_peaks
 from uda.modeling.precision import choose_device, choose_dtype
 from uda.pipeline.inputs import TrainingData
 from uda.synthesis.synthesizer import Synthesizer
 from uda.trained.loading import card_of, predictor_for
 from uda.trained.model_file import build_model, read_model
 
-CALIBRATION_IMAGES = 64
+CALIBRATION_IMAGES, CALIBRATION_SIDE = 64, 128
 
 
 def initial_model(cfg: CfgNode) -> nn.Module:
@@ -109,9 +110,14 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
     )
 
 
-def pruned(model: Any, data: TrainingData) -> tuple[nn.Module, CfgNode]:
-    """The model and its config after PCDF's pruning, if that is asked for."""
+def finished(model: Any, data: TrainingData, labelled: PatchSource) -> tuple[nn.Module, CfgNode]:
+    """The model and its config as they are saved: with its ranges for 8 bits, or after any pruning of PCDF."""
     cfg = data.cfg.clone()
+    if is_dense(cfg):
+        target = Crops(data.target, cfg.INPUT.SCALES) if data.target else None
+        half = CALIBRATION_IMAGES // 2
+        batches = SegmentationBatches(labelled, half, target, half, [CALIBRATION_SIDE], cfg.INPUT.AUGMENTATION)
+        record_peaks(model, batches(np.random.default_rng(cfg.SEED), 1)["images"].to(next(model.parameters()).device))
     if cfg.MODEL.PCDF.PRUNE_BELOW:
         rng, crops = (
             np.random.default_rng(cfg.SEED),

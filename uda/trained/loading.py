@@ -1,6 +1,7 @@
 """From a torch model, or its file, to the predictor for its task."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from fvcore.common.config import CfgNode
@@ -13,11 +14,11 @@ from uda.inference.dense import DenseBackend
 from uda.inference.predictor import Predictor
 from uda.io.atomic import write_bytes
 from uda.io.reading import reading
-from uda.modeling.dense import PIXEL_MEAN, PIXEL_SCALE
 from uda.modeling.precision import choose_device, choose_dtype
 from uda.trained.model_file import build_model, read_model
 from uda.trained.networks import TorchNetwork, for_prediction
-from uda.trained.onnx_graph import to_onnx
+from uda.trained.onnx_graph import in_torch, to_onnx
+from uda.tasks import INSTANCE
 
 
 def card_of(cfg: CfgNode) -> ModelCard:
@@ -51,17 +52,20 @@ def predictor_for(model: nn.Module, cfg: CfgNode, card: ModelCard, dtype: torch.
 
 
 def load_weights(path: Path, device: str, tile: int | None, views: int | None, device_index: int = 0) -> Predictor:
-    cfg, weights = read_model(path)
-    cfg.MODEL.ADAPTATION.LEVELS = []
-    chosen = choose_device(device, device_index)
-    with reading(path):
-        model, card = build_model(cfg, chosen, weights), card_of(cfg)
-    # A dense model's two files are to give the same nuclei, and model.onnx runs in fp32.
-    dtype = torch.float32 if is_dense(cfg) else choose_dtype(cfg.MODEL.PRECISION, chosen)
-    return predictor_for(model, cfg, card.with_options(tile, views), dtype)
+    model, cfg = _open(path)
+    chosen, card = choose_device(device, device_index), card_of(cfg).with_options(tile, views)
+    if is_dense(cfg):  # it runs as its model.onnx does, so that the two files find the same nuclei
+        return INSTANCE.predictor(card, DenseBackend(in_torch(to_onnx(model.network, card), chosen), card))
+    return predictor_for(model.to(chosen), cfg, card, choose_dtype(cfg.MODEL.PRECISION, chosen))
 
 
 def export_onnx(weights_file: Path, onnx_file: Path) -> None:
-    cfg, weights = read_model(weights_file)
-    network = build_model(cfg, torch.device("cpu"), weights).get_submodule("network")
-    write_bytes(onnx_file, to_onnx(network, PIXEL_MEAN, PIXEL_SCALE, card_of(cfg)))
+    model, cfg = _open(weights_file)
+    write_bytes(onnx_file, to_onnx(model.network, card_of(cfg)))
+
+
+def _open(path: Path) -> tuple[Any, CfgNode]:
+    cfg, weights = read_model(path)
+    cfg.MODEL.ADAPTATION.LEVELS = []
+    with reading(path):
+        return build_model(cfg, torch.device("cpu"), weights), cfg

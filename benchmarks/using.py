@@ -1,0 +1,55 @@
+"""What users call, with the settings that they get: the Python API and whole commands."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import uda
+from benchmarks.harness import Work
+from benchmarks.inputs import kumar_image, scored_pair, write_slide
+from uda.evaluation.instances import instance_scores
+from uda.io.images import write_picture
+
+
+def array(model: Path, across: int = 1, down: int = 1) -> Work:
+    predictor, pixels = uda.load(model), np.tile(kumar_image()[0], (down, across, 1))
+    return lambda: predictor.predict(pixels, 0.25)
+
+
+def scoring(public: bool, across: int = 1, down: int = 1) -> Work:
+    truth, pred = scored_pair(across, down)
+    return lambda: uda.evaluate(truth, pred) if public else instance_scores(truth, pred)
+
+
+def importing_torch() -> Work:
+    return lambda: subprocess.run([sys.executable, "-c", "import torch, torchvision"], check=True)
+
+
+def _predicting(model: Path, scratch: tempfile.TemporaryDirectory, name: str, *options: str) -> Work:
+    def work() -> object:
+        output = tempfile.mkdtemp(dir=scratch.name)
+        command = [sys.executable, "-m", "uda", "predict", model, Path(scratch.name) / name, "--output", output]
+        process = subprocess.Popen([*map(str, command), *options], stdout=subprocess.PIPE, text=True)
+        assert process.stdout
+        printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+        assert status == 0
+        return lambda: f"{printed.splitlines()[-2]}; the command's peak is {usage.ru_maxrss / 2**20:.2f} GB"
+
+    return work
+
+
+def images_command(model: Path, count: int) -> Work:
+    scratch, pixels = tempfile.TemporaryDirectory(), kumar_image()[0]
+    for index in range(count):
+        write_picture(Path(scratch.name) / "images" / f"{index}.png", pixels[index % 488 :][:512, :512])
+    return _predicting(model, scratch, "images")
+
+
+def slide_command(model: Path, side: int) -> Work:
+    scratch = tempfile.TemporaryDirectory()
+    write_slide(Path(scratch.name) / "slide.svs", side)
+    return _predicting(model, scratch, "slide.svs", "--format", "geojson,csv")
