@@ -21,6 +21,7 @@ dependencies:
   - imagecodecs
   - pycocotools >=2.0.8
   - defusedxml
+  - roifile
   - pandas >=2.2
   - matplotlib-base >=3.9
   - jinja2 >=3.1

@@ -52,6 +52,22 @@ def test_mistakes_name_their_cure(cli, tmp_path, arguments, expected):
     assert expected in cli("train", "--output", tmp_path, *arguments, status=1)
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("SEED: 1\nSEED: 2", "SEED is given twice"),
+        ("rows: {a: {}, a: {SEED: 1}}", "a is given twice"),
+        ("SOLVER: {MAX_ITER: 1}\nSOLVER.MAX_ITER: 2", "SOLVER.MAX_ITER is given twice"),
+        ("SEED: .inf", "SEED cannot be"),
+        ("SEED: &a [*a]", "over 100,000 values"),
+    ],
+)
+def test_an_ambiguous_or_endless_file_is_refused(tmp_path, content, cause):
+    (tmp_path / "a.yaml").write_text(content)
+    with pytest.raises(UserError, match=cause):
+        load_config(str(tmp_path / "a.yaml"))
+
+
 def test_values_are_read_as_people_type_them(tmp_path):
     (tmp_path / "a.yaml").write_text(
         "_BASE_: pdam/tnbc_cpu\r\nSOLVER:\r\n  BASE_LR: 1e-4\r\n  MAX_ITER: 1e3", encoding="utf-8-sig"

@@ -1,5 +1,7 @@
 import functools
+import hashlib
 import http.server
+import json
 import shutil
 import threading
 import unicodedata
@@ -46,6 +48,30 @@ def test_masks_beside_their_images_and_one_folder_an_image(tmp_path):
     for name in ("flat", "bowl"):
         found = survey(find_dataset(str(tmp_path / name)), read_labels)
         assert (found.problems, [len(areas) for areas in found.areas]) == ([], [3])
+
+
+def test_cellposes_folders(tmp_path, cli):
+    pairs = {"0_img.tif": "0_masks.tif", "a.tif": "a_cp_masks.png", "b.tif": "b_masks.tif", "c.tif": "c_seg.npy"}
+    for name in [*pairs, *list(pairs.values())[:3], "b_flows.tif"]:
+        save(tmp_path / name, MASK)
+    for name in ("b_seg.npy", "c_seg.npy"):
+        np.save(tmp_path / name, {"masks": MASK})
+    dataset = find_dataset(str(tmp_path))
+    assert {sample.image.name: sample.mask.name for sample in dataset.samples} == pairs
+    (problem,) = survey(dataset, read_labels).problems
+    assert "c_seg.npy" in problem
+    assert "--save_png" in problem
+
+
+def test_masks_mirror_the_folders_of_their_images_and_images_beside_them_are_named(tmp_path, capsys):
+    for name in ("p1/a.png", "p2/a.png", "b.png"):
+        save(tmp_path / "images" / name, IMAGE)
+        save(tmp_path / "masks" / name, MASK)
+    save(tmp_path / "figures/stray.png", IMAGE)
+    dataset = find_dataset(str(tmp_path))
+    assert {s.name: s.mask for s in dataset.samples} == {n: tmp_path / f"masks/{n}.png" for n in ("b", "p1/a", "p2/a")}
+    assert not dataset.problems
+    assert "stray.png" in capsys.readouterr().out
 
 
 def test_all_faults_are_named_in_one_message_before_training(tmp_path, cli, tiny):
@@ -110,17 +136,22 @@ def test_download_is_all_or_nothing(tmp_path, monkeypatch):
     save(tmp_path / "packed/TNBC/GT_01/01_1.png", MASK)
     shutil.make_archive(tmp_path / "whole", "zip", tmp_path / "packed")
     (tmp_path / "cut.zip").write_bytes((tmp_path / "whole.zip").read_bytes()[:-40])
+    shutil.copy(tmp_path / "whole.zip", tmp_path / "swapped.zip")
+    sums = {name: hashlib.md5((tmp_path / name).read_bytes()).hexdigest() for name in ("whole.zip", "cut.zip")}
+    files = [{"key": name, "checksum": f"md5:{value}"} for name, value in (sums | {"swapped.zip": "0"}).items()]
+    (tmp_path / "record").write_text(json.dumps({"files": files}))
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
 
         def fetch(name):
-            url = f"http://127.0.0.1:{server.server_port}/{name}"
-            monkeypatch.setitem(download.ORIGINS, "tnbc", download.Origin("Terms.", (url,)))
+            site = f"http://127.0.0.1:{server.server_port}"
+            url = f"{site}/{name}"
+            monkeypatch.setitem(download.ORIGINS, "tnbc", download.Origin("Terms.", (url,), checksums=f"{site}/record"))
             download.download_dataset("tnbc", tmp_path / "root")
 
-        for broken in ("cut.zip", "absent.zip"):
+        for broken in ("cut.zip", "absent.zip", "swapped.zip"):
             with pytest.raises(UserError, match="Nothing was kept"):
                 fetch(broken)
             assert not list((tmp_path / "root").iterdir())

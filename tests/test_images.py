@@ -114,7 +114,7 @@ def test_a_header_that_claims_a_huge_size_is_refused(tmp_path):
 
 def test_haematoxylin_is_that_of_scikit_image():
     rgb = np.random.default_rng(0).integers(1, 256, (16, 16, 3), np.uint8)
-    assert np.allclose(haematoxylin(rgb), rgb2hed(rgb)[..., 0] * -np.log(1e-6), atol=1e-4)
+    assert np.allclose(haematoxylin(rgb), rgb2hed(rgb)[..., 0] * -np.log10(1e-6), atol=1e-4)
 
 
 def test_real_formats(real_data):

@@ -11,8 +11,8 @@ from uda.config.files import load_config
 from uda.data.batches import boxes_of
 from uda.data.patches import Crops, Patch
 from uda.datasets.phantom import fluorescence_phantom, stained_phantom
-from uda.io.images import read_stored
 from uda.io.labels import read_labels
+from uda.io.readers import read_stored
 from uda.pipeline.synthesis import judge_contrast
 from uda.synthesis.backgrounds import unguided_background
 from uda.synthesis.contrast import nuclear_contrast

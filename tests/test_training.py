@@ -134,13 +134,11 @@ def test_a_20x_target_is_enlarged_whether_or_not_it_says_so(tiny, tmp_path, shri
     assert data.target[0].pixels.shape[0] == 300 // shrink * zoom
 
 
-def test_a_target_where_only_some_files_state_a_pixel_size_says_what_is_assumed(tiny, tmp_path, capsys):
+def test_files_with_no_pixel_size_are_not_given_that_of_their_neighbours(tiny, tmp_path):
     pixels = stained_phantom(np.random.default_rng(0), 128)[0]
     save(tmp_path / "a.tif", pixels, resolution=(20_000, 20_000), resolutionunit="CENTIMETER")
-    cfg = load_config(str(tiny), {"DATA.TARGET": tmp_path})
-    prepare(cfg)
-    assert "Warning" not in capsys.readouterr().out
     save(tmp_path / "b.png", pixels)
-    data, _ = prepare(cfg)
-    assert "same magnification (0.5 µm a pixel)" in capsys.readouterr().out
+    with pytest.raises(uda.UserError, match=r"--target-pixel-size.*\n.*b\.png$"):
+        prepare(load_config(str(tiny), {"DATA.TARGET": tmp_path}))
+    data, _ = prepare(load_config(str(tiny), {"DATA.TARGET": tmp_path, "DATA.TARGET_PIXEL_SIZE": 0.5}))
     assert [len(image.pixels) for image in data.target] == [256, 256]

@@ -16,12 +16,17 @@ LOG_EVERY_SECONDS = 30
 console = Console(markup=False, highlight=False, emoji=False, quiet=os.environ.get("RANK", "0") != "0")
 
 
+def _printable(text: str) -> str:
+    """A file's name need not be UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def say(message: str) -> None:
-    console.print(message, soft_wrap=True)
+    console.print(_printable(message), soft_wrap=True)
 
 
 def warn(message: str) -> None:
-    console.print(f"Warning: {message}", style="yellow", soft_wrap=True)
+    console.print(f"Warning: {_printable(message)}", style="yellow", soft_wrap=True)
 
 
 def track(items: Sequence[T], title: str) -> Iterator[T]:
@@ -30,7 +35,7 @@ def track(items: Sequence[T], title: str) -> Iterator[T]:
         title_column = TextColumn("{task.description}", markup=False)
         columns = (title_column, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
         with Progress(*columns, console=console, transient=True) as progress:
-            yield from progress.track(items, description=title)
+            yield from progress.track(items, description=_printable(title))
         return
     started = reported = time.monotonic()
     for done, item in enumerate(items, 1):

@@ -64,7 +64,7 @@ def _draw(dataset: Dataset, modality: str, channel: str | None, task: Task, path
             raster = open_raster(sample.image, modality, channel)
             picture = thumbnail(raster, 2 * SIDE)
             if sample.mask and not isinstance(raster, Slide):
-                labels = task.read_labels(sample.mask, raster.shape, sample.name)
+                labels = task.read_labels(sample.mask, raster.shape, sample.known_as)
                 picture = outlined(picture, resize_labels(labels.astype(np.int32), *picture.shape[:2]))
             columns[f"{index + 1}: {sample.name[:40]}"] = [picture]
     if not columns:

@@ -1,5 +1,6 @@
 """Predicting a batch of files: one bad file stops no other, and finished ones are not done twice."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,22 +15,13 @@ from uda.cores import ordered_map
 from uda.datasets.named import find_dataset
 from uda.errors import UserError, raise_problems, unknown_name
 from uda.inference.predictor import Predictor
-from uda.io.atomic import write_json
-from uda.io.digests import file_digest, fingerprint
-from uda.io.polygons import read_geojson_regions
-from uda.io.rasters import open_raster, pixel_count
-from uda.io.reading import read_json, reading
+from uda.io.digests import file_digest, fingerprint, quick_digest
+from uda.io.rasters import open_raster
+from uda.io.readers import open_source
+from uda.io.records import Record
 from uda.tasks import find_task
 from uda.tasks.base import Request
 
-FILE_NAMES = {
-    "labels": "{}.tif",
-    "geojson": "{}.geojson",
-    "csv": "{}.csv",
-    "coco": "{}.json",
-    "overlay": "overlays/{}.png",
-    "probability": "probabilities/{}.tif",
-}
 LARGEST_SIDE_BY_SIDE = 2048**2  # larger inputs go one at a time, with their tiles side by side
 
 Gather = Callable[[Callable[[], list[str]]], list[list[str]]]
@@ -42,6 +34,7 @@ class PredictOptions:
     channel: str | None = None
     region: Path | None = None
     data_root: Path | None = None
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +61,7 @@ def predict_files(
     """With `gather`, this is one of torchrun's processes: it takes its share, and learns the others' failures."""
     batch = _Batch(predictor, model, output, options)
     files, problems = _find_inputs(inputs, options)
+    batch.inputs = {path.resolve() for path in [*(file.path for file in files), options.region] if path}
     if gather:
         mine = files[int(os.environ["RANK"]) :: int(os.environ["WORLD_SIZE"])]
         failures = [failure for part in gather(lambda: batch.run(mine)) for failure in part]
@@ -97,7 +91,8 @@ def _find_inputs(inputs: Sequence[str], options: PredictOptions) -> tuple[list[_
 
 def _is_small(file: _Input) -> bool:
     with suppress(UserError):  # its turn will name the fault
-        return pixel_count(file.path) <= LARGEST_SIDE_BY_SIDE
+        source = open_source(file.path)
+        return not source.streams and math.prod(source.levels[0]) <= LARGEST_SIDE_BY_SIDE
     return True
 
 
@@ -105,13 +100,19 @@ class _Batch:
     def __init__(self, predictor: Predictor, model: Path, output: Path, options: PredictOptions) -> None:
         self.predictor, self.output, self.options = predictor, output, options
         self.task, card = find_task(predictor.card.task), predictor.card
+        if not options.formats:
+            raise UserError(f"--format is empty. Choose from: {', '.join(self.task.formats)}.")
         for name in set(options.formats) - set(self.task.formats):
             raise unknown_name(f"format for this {self.task.name} model", name, self.task.formats)
         if self.task.whole_images and options.region:
             raise UserError("--region is for instance models; a semantic model sees the whole image.")
-        self.regions = read_geojson_regions(options.region) if options.region else []
+        self.regions, self.inputs = None, set[Path]()
+        if options.region:
+            from uda.io.annotations.regions import Regions
+
+            self.regions = Regions(options.region)
         digests = [file_digest(path).hex() for path in filter(None, (model, options.region))]
-        self.key = fingerprint(digests, options.pixel_size, card.tile, card.views, options.channel)
+        self.key = fingerprint(digests, card.tile, card.views, options.channel)
 
     def run(self, files: Sequence[_Input]) -> list[str]:
         """What went wrong."""
@@ -137,27 +138,24 @@ class _Batch:
 
     def _attempt(self, file: _Input) -> _Outcome:
         try:
-            with reading(file.path):
-                status = file.path.stat()
-            key = fingerprint(self.key, str(file.path.resolve()), status.st_size, status.st_mtime_ns)
-            return self._process(file, key)
-        except UserError as error:
+            return self._process(file)
+        except (UserError, OSError) as error:
             return _Outcome(str(error) if str(file.path) in str(error) else f"{file.path}: {error}", failed=True)
 
-    def _process(self, file: _Input, key: str) -> _Outcome:
-        record_path, card = self.output / ".uda" / f"{file.name}.json", self.predictor.card
-        record = read_json(record_path) if record_path.exists() else {}
-        paths = {name: self.output / FILE_NAMES[name].format(file.name) for name in self.options.formats}
-        for name, path in paths.items():
-            if path.exists() and (name not in record or path.samefile(file.path)):
-                raise UserError(f"{path} exists and is not a prediction of uda's. Choose another --output.")
-        if all(path.exists() and record[name] == key for name, path in paths.items()):
+    def _process(self, file: _Input) -> _Outcome:
+        options, card = self.options, self.predictor.card
+        key = fingerprint(self.key, options.pixel_size or file.pixel_size)
+        record = Record(self.output, file.name, quick_digest(file.path), key, options.overwrite)
+        for kind in options.formats:
+            if record.places[kind].resolve() in self.inputs:
+                raise UserError(f"{record.places[kind]} exists, and is an input. Choose another --output.")
+        if not (kinds := record.to_make(options.formats)):
             return _Outcome("done before")
-        raster = open_raster(file.path, card.modality, self.options.channel or card.channel or None)
-        raster.pixel_size = self.options.pixel_size or raster.pixel_size or file.pixel_size
-        write_json(record_path, record | dict.fromkeys(paths))
-        request = Request(file.name, file.path, paths, self.regions, record_path.with_suffix(".tiles"), key)
-        found = self.task.write(self.predictor, raster, request)
-        write_json(record_path, record | dict.fromkeys(paths, key))
-        request.journal.unlink(missing_ok=True)
+        raster = open_raster(file.path, card.modality, options.channel or card.channel or None)
+        raster.pixel_size = options.pixel_size or raster.pixel_size or file.pixel_size
+        journal = record.path.with_suffix(".tiles")
+        with record.replacing(kinds) as paths:
+            request = Request(file.name, file.path, paths, self.regions, journal, fingerprint(key, record.source))
+            found = self.task.write(self.predictor, raster, request)
+        journal.unlink(missing_ok=True)
         return _Outcome(found, scale_assumed=not (self.task.whole_images or (raster.pixel_size and card.pixel_size)))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from uda.console import track
+from uda.console import say, track
 from uda.cores import ordered_map
 from uda.datasets.layouts import IMAGE_FOLDERS, MASK_FOLDERS
 from uda.datasets.named import find_dataset, is_named
@@ -10,9 +10,11 @@ from uda.datasets.pairing import MASK_ENDING, list_masks, masks_by_name, stem_of
 from uda.datasets.samples import Sample
 from uda.errors import UserError, raise_problems
 from uda.evaluation.summary import summarize
-from uda.io.images import IMAGE_SUFFIXES, read_stored
+from uda.io.annotations.coco import coco_images, find_image
 from uda.io.labels import LABEL_SUFFIXES, OUTLINE_SUFFIXES
 from uda.io.listing import find_folder, list_files, list_folders
+from uda.io.readers import IMAGE_SUFFIXES, open_source
+from uda.io.records import RECORDS
 from uda.tasks.base import Task
 
 
@@ -43,6 +45,13 @@ def _true_samples(truth: str, data_root: Path | None) -> list[Sample]:
         stems = {stem_of(mask) for mask in masks}
         beside_images = len(stems) < len(masks) or any(MASK_ENDING.sub("", s) in stems - {s} for s in stems)
         if masks and not beside_images and not (folder and find_folder(path, *IMAGE_FOLDERS)):
+            nested = (
+                [part for part in list_folders(path) if folder == path and list_files(part, LABEL_SUFFIXES)]
+                if folder
+                else []
+            )
+            if nested and not (path / RECORDS).exists():
+                say(f"Left out of {truth}, as lying in subfolders: {', '.join(map(str, nested))}")
             return [Sample(name, None, paths[0]) for name, paths in masks_by_name(masks, ()).items()]
     dataset = find_dataset(truth, data_root, "test")
     raise_problems(f"{truth} cannot serve as the truth", dataset.problems)
@@ -51,16 +60,20 @@ def _true_samples(truth: str, data_root: Path | None) -> list[Sample]:
 
 def _predictions(samples: list[Sample], pred: Path) -> list[Path]:
     if pred.is_file():
-        if len(samples) > 1 and pred.suffix.lower() != ".json":
-            raise UserError(f"{pred} is one file, but the truth has {len(samples)} images. Give a folder.")
+        if len(samples) > 1:
+            if pred.suffix.lower() != ".json" or not coco_images(pred):
+                raise UserError(f"{pred} is one file, but the truth has {len(samples)} images. Give a folder.")
+            absent = [sample.name for sample in samples if not find_image(pred, sample.known_as)]
+            raise_problems(f"{pred} lacks these images", absent)
         return [pred] * len(samples)
     pred = find_folder(pred, "masks") or pred
     # A true mask named a_mask answers to a prediction named a.
     names = {sample.name: (sample.name, MASK_ENDING.sub("", sample.name)) for sample in samples}
     known = {Path(alias).name for aliases in names.values() for alias in aliases}
     found = masks_by_name(list_masks(pred), known)
-    for folder in list_folders(pred):
-        found |= {f"{folder.name}/{name}": paths for name, paths in masks_by_name(list_masks(folder), known).items()}
+    for folder in {Path(name).parent for name in names} - {Path()}:
+        inner = masks_by_name(list_masks(pred / folder), known) if (pred / folder).is_dir() else {}
+        found |= {(folder / name).as_posix(): paths for name, paths in inner.items()}
     predictions, problems = [], []
     for name, aliases in names.items():
         candidates = next((found[alias] for alias in aliases if alias in found), [])
@@ -76,8 +89,8 @@ def _predictions(samples: list[Sample], pred: Path) -> list[Path]:
 def _score(sample: Sample, prediction: Path, task: Task) -> dict[str, float]:
     assert sample.mask
     size = None
-    if sample.mask.suffix.lower() in OUTLINE_SUFFIXES:
+    if sample.mask.suffix.lower() in OUTLINE_SUFFIXES or sample.mask.is_dir():
         sized = sample.image or (prediction if prediction.suffix.lower() in IMAGE_SUFFIXES else None)
-        size = read_stored(sized).pixels.shape[:2] if sized else None
-    truth = task.read_labels(sample.mask, size, sample.name)
-    return task.score(truth, task.read_prediction(prediction, truth.shape, sample.name))
+        size = open_source(sized).levels[0] if sized else None
+    truth = task.read_labels(sample.mask, size, sample.known_as)
+    return task.score(truth, task.read_prediction(prediction, truth.shape, sample.known_as))

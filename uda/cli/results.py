@@ -21,12 +21,17 @@ def predict(
     region: Annotated[Path | None, Option(metavar="GEOJSON", help="Keep to these outlines.")] = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     data_root: DataRoot = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Also replace outputs that were edited or are foreign.")
+    ] = False,
 ) -> None:
     """Segment images or whole slides. Run it again to go on with a batch."""
     from uda.batch.prediction import PredictOptions, predict_files
     from uda.loading import load_predictor, model_file
 
-    options = PredictOptions(formats.lower().replace(",", " ").split(), pixel_size, channel, region, data_root)
+    options = PredictOptions(
+        formats.lower().replace(",", " ").split(), pixel_size, channel, region, data_root, overwrite
+    )
     predictor = load_predictor(model, device, tile, views, int(os.environ.get("LOCAL_RANK", 0)))
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         predict_files(predictor, model_file(model), inputs, output, options)

@@ -1,7 +1,8 @@
 """Finding, reading and overriding configs. YAML is only ever read as data."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ PACKAGE = Path(__file__).parents[1]
 # A wheel carries the projects inside the package; a clone keeps them beside it.
 PROJECTS = PACKAGE / "projects" if (PACKAGE / "projects").is_dir() else PACKAGE.parent / "projects"
 DEEPEST_BASE = 20
+MOST_VALUES = 100_000
 
 
 def named_files(kind: str) -> dict[str, Path]:
@@ -39,12 +41,37 @@ def find_file(name: str, kind: str = "configs", beside: Path = Path()) -> Path:
 def read_yaml(path: Path) -> dict:
     with reading(path):
         try:
-            content = yaml.safe_load(path.read_bytes())
+            text = path.read_bytes()
+            _check_keys(yaml.compose(text, yaml.SafeLoader))
+            content = yaml.safe_load(text)
         except yaml.YAMLError as error:
             raise UserError(f"it must be plain YAML, with no Python tags. {error}") from error
         if not isinstance(content, dict):
             raise UserError("it must hold `KEY: value` lines.")
     return content
+
+
+def _check_keys(root: yaml.Node | None) -> None:
+    """YAML keeps the last of a key given twice, and a few aliases can stand for billions of values."""
+    waiting = [root]
+    for _ in range(MOST_VALUES):
+        if not waiting:
+            return
+        node = waiting.pop()
+        if isinstance(node, yaml.MappingNode):
+            _refuse_repeats(str(key.value) for key, _ in node.value if key.value != "<<")
+            waiting += [value for _, value in node.value]
+        elif isinstance(node, yaml.SequenceNode):
+            waiting += node.value
+        if len(waiting) > MOST_VALUES:
+            break
+    raise UserError(f"it holds over {MOST_VALUES:,} values.")
+
+
+def _refuse_repeats(keys: Iterable[str]) -> None:
+    for key, count in Counter(keys).items():
+        if count > 1:
+            raise UserError(f"{key} is given twice. Keep one.")
 
 
 def flatten(settings: Mapping, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -85,6 +112,7 @@ def _merge_file(cfg: CfgNode, path: Path, depth: int) -> None:
 def override(cfg: CfgNode, settings: Mapping[str, Any]) -> None:
     """Set nested or dotted keys. Values may be text, as a command line gives them."""
     known = dict(flatten(cfg))
+    _refuse_repeats(key for key, _ in flatten(settings))
     for key, value in flatten(settings):
         if value is None and any(name.startswith(f"{key}.") for name in known):
             continue  # a section whose lines are all commented out
@@ -98,7 +126,7 @@ def override(cfg: CfgNode, settings: Mapping[str, Any]) -> None:
             node = node[parent]
         try:
             node[leaf] = _like(known[key], value)
-        except (ValueError, TypeError, yaml.YAMLError) as error:
+        except (ValueError, TypeError, OverflowError, yaml.YAMLError) as error:
             raise UserError(f"{key} cannot be {value!r}. Give a value like {known[key]!r}.") from error
 
 

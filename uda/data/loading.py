@@ -57,7 +57,7 @@ class LabelledImages(Sequence[Patch]):
         assert sample.image and sample.mask, "datasets are checked before they are loaded"
         raster, zoom = self.reading.open(sample.image)
         pixels = self.reading.shown(raster, read_whole(raster, zoom))
-        labels = self.read_labels(sample.mask, raster.shape, sample.name)
+        labels = self.read_labels(sample.mask, raster.shape, sample.known_as)
         patch = Patch(pixels, resize_labels(labels.astype(np.int32), *pixels.shape[:2]))
         if self._cached_bytes < CACHE_BYTES:
             self._cache[index] = patch

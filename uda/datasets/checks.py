@@ -11,9 +11,10 @@ from uda.console import track
 from uda.datasets.samples import Dataset, LabelReader, Sample
 from uda.errors import UserError
 from uda.io.digests import file_digest
-from uda.io.images import RGB, read_stored
-from uda.io.intensity import BRIGHTFIELD, modality_of
-from uda.io.rasters import Slide, is_slide, raster_of
+from uda.io.images import RGB
+from uda.io.intensity import BRIGHTFIELD, choose_display, modality_of
+from uda.io.rasters import sample_of
+from uda.io.readers import open_source
 from uda.io.reading import check_size, reading
 
 
@@ -26,6 +27,7 @@ class Survey:
     formats: Counter[str] = field(default_factory=Counter)
     modalities: Counter[str] = field(default_factory=Counter)
     pixel_sizes: list[float] = field(default_factory=list)
+    without_pixel_size: list[Path] = field(default_factory=list)
     areas: list[np.ndarray] = field(default_factory=list)  # of the objects in each mask
     digest: str = ""
 
@@ -77,17 +79,17 @@ def survey(
 
 def _survey_image(found: Survey, sample: Sample, channel: str | None, channel_problems: list) -> tuple[int, int]:
     assert sample.image
-    if is_slide(sample.image):
-        slide = Slide(sample.image)
-        shape, pixel_size, modality, kind = slide.shape, slide.pixel_size, BRIGHTFIELD, "slide"
-    else:
-        stored = read_stored(sample.image)
-        shape, pixel_size, modality = stored.pixels.shape[:2], stored.pixel_size, modality_of(stored)
-        kind = f"{stored.pixels.dtype} {'RGB' if stored.channels == RGB else ', '.join(stored.channels)}"
-        try:
-            raster_of(stored, modality, channel)
-        except UserError as error:
-            channel_problems.append((stored.channels == RGB, f"{sample.image}: {error}"))
+    source = open_source(sample.image)
+    with reading(sample.image):
+        stored = sample_of(source)
+    shape, pixel_size, modality = source.levels[0], source.pixel_size, modality_of(stored)
+    kind = f"{stored.pixels.dtype} {'RGB' if stored.channels == RGB else ', '.join(stored.channels)}"
+    kind += " slide" * source.streams
+    try:
+        choose_display(stored, modality, channel)
+    except UserError as error:
+        channel_problems.append((stored.channels == RGB, f"{sample.image}: {error}"))
+    found.without_pixel_size += [] if pixel_size else [sample.image]
     found.shapes.append(shape)
     found.formats[kind] += 1
     found.modalities[modality] += 1
@@ -97,10 +99,10 @@ def _survey_image(found: Survey, sample: Sample, channel: str | None, channel_pr
 
 def _survey_mask(found: Survey, sample: Sample, shape: tuple[int, int], read_labels: LabelReader) -> None:
     assert sample.mask
-    labels = read_labels(sample.mask, shape, sample.name)
+    labels = read_labels(sample.mask, shape, sample.known_as)
     if labels.shape != shape:
         raise UserError(
             f"{sample.mask} is {labels.shape[1]}×{labels.shape[0]}, but {sample.image} is "
             f"{shape[1]}×{shape[0]}. Export both at one size."
         )
-    found.areas.append(np.bincount(labels.ravel())[1:])
+    found.areas.append(np.bincount(labels.ravel().clip(0))[1:])

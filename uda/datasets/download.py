@@ -1,6 +1,8 @@
 """Fetching the public datasets that have a direct link."""
 
+import hashlib
 import http.client
+import json
 import shutil
 import tempfile
 import urllib.request
@@ -19,6 +21,7 @@ class Origin:
     terms: str
     archives: tuple[str, ...] = ()
     directions: str = ""
+    checksums: str = ""  # the Zenodo record that lists them, if the owners publish any
 
 
 ORIGINS = {
@@ -29,6 +32,7 @@ ORIGINS = {
     "tnbc": Origin(
         "Naylor et al., IEEE TMI 2019. Reported as CC BY 4.0.",
         ("https://zenodo.org/records/1175282/files/TNBC_NucleiSegmentation.zip",),
+        checksums="https://zenodo.org/api/records/1175282",
     ),
     "kumar": Origin(
         "Kumar et al., IEEE TMI 2017. Reported as CC BY-NC-SA 4.0: no commercial use.",
@@ -59,7 +63,7 @@ def download_dataset(name: str, data_root: Path | None) -> None:
     with tempfile.TemporaryDirectory(prefix=f".partial-{name}-", dir=folder.parent) as scratch:
         unpacked = Path(scratch) / "unpacked"
         for url in origin.archives:
-            _fetch(url, Path(scratch) / "archive.zip", unpacked)
+            _fetch(url, Path(scratch) / "archive.zip", unpacked, origin.checksums)
         wrappers = list_folders(unpacked)
         unpacked = wrappers[0] if len(wrappers) == 1 else unpacked
         whole = NAMED[name](unpacked)["all"]
@@ -69,12 +73,23 @@ def download_dataset(name: str, data_root: Path | None) -> None:
     say(f"{len(whole.samples)} images are in {folder}\nCredit and terms: {origin.terms}")
 
 
-def _fetch(url: str, archive: Path, folder: Path) -> None:
+def _fetch(url: str, archive: Path, folder: Path, checksums: str) -> None:
     say(f"Downloading {url}")
     try:
         with urllib.request.urlopen(url, timeout=60) as response, archive.open("wb") as file:
             shutil.copyfileobj(response, file)
+        if checksums:
+            _verify(url, archive, checksums)
         with zipfile.ZipFile(archive) as packed:
             packed.extractall(folder)  # it checks each CRC, and keeps every path inside the folder
-    except (OSError, http.client.HTTPException, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, LookupError, http.client.HTTPException, zipfile.BadZipFile) as error:
         raise UserError(f"{url} could not be fetched whole ({error}). Nothing was kept; try again.") from error
+
+
+def _verify(url: str, archive: Path, record: str) -> None:
+    with urllib.request.urlopen(record, timeout=60) as response:
+        published = {file["key"]: file["checksum"] for file in json.load(response)["files"]}
+    algorithm, _, expected = published[url.rpartition("/")[2]].partition(":")
+    with archive.open("rb") as file:
+        if hashlib.file_digest(file, algorithm).hexdigest() != expected:
+            raise UserError(f"{url} does not have the checksum that its owners publish. Nothing was kept; try again.")

@@ -1,55 +1,85 @@
-"""Finding the images and masks in a folder, whoever laid it out."""
+"""Finding the images and masks under a folder, whoever laid it out."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from uda.datasets.pairing import MASK_ENDING, list_masks, pair, stem_of
+from uda.datasets.pairing import as_text, list_masks, pair, stem_of
 from uda.datasets.samples import Dataset
-from uda.io.labels import LABEL_SUFFIXES
-from uda.io.listing import find_folder, list_files, list_folders
-from uda.io.rasters import RASTER_SUFFIXES
+from uda.datasets.sorting import sort_out
+from uda.io.annotations.coco import coco_images
+from uda.io.listing import entries, find_folder, is_folder
+from uda.io.records import written_into
 
 IMAGE_FOLDERS = ("images", "image", "tissue images", "raw")
 MASK_FOLDERS = ("masks", "mask", "labels", "annotations")
 
 
 def read_folder(folder: Path, with_masks: bool = True) -> Dataset:
-    """A dataset folder, a bare folder of images, or a folder of such folders."""
-    image_folder = find_folder(folder, *IMAGE_FOLDERS)
-    images = list_files(image_folder or folder, RASTER_SUFFIXES)
-    if not images:
-        parts = [part for part in list_folders(folder) if part.name.lower() not in MASK_FOLDERS]
-        parts = [part for part in parts if not part.is_symlink() or find_folder(part, *IMAGE_FOLDERS)]
-        return join(str(folder), [_grouped(read_folder(part, with_masks), part.name) for part in parts])
-    stems = {stem_of(image) for image in images}
-    beside = [path for path in images if _is_mask_of(stem_of(path), stems)]
-    images = sorted(set(images) - set(beside))
-    return pair(str(folder), images, _find_masks(folder, images, beside) if with_masks else [])
+    """Every image at any depth. Beside the `images/` of a dataset, other images are named as left out.
+
+    If any two share a name, each name is prefixed with its folders.
+    """
+    dataset = _Walk(with_masks).read(folder)
+    samples = dataset.samples
+    if len({sample.name.casefold() for sample in samples}) < len(samples):
+        samples = [replace(sample, name="/".join([*sample.folders, sample.name])) for sample in samples]
+    return replace(dataset, name=str(folder), samples=samples)
 
 
-def _is_mask_of(stem: str, stems: set[str]) -> bool:
-    return MASK_ENDING.search(stem) is not None and MASK_ENDING.sub("", stem) in stems
+@dataclass
+class _Walk:
+    with_masks: bool
+    seen: set[Path] = field(default_factory=set)  # links may form a loop
+    predictions: set[Path] = field(default_factory=set)
+
+    def read(self, folder: Path, masks: Sequence[Path] = (), shared: Sequence[Path] = ()) -> Dataset:
+        """`masks` are those that a folder above keeps for this one, and `shared` its COCO files."""
+        if folder.resolve() in self.seen:
+            return Dataset("", [])
+        self.seen.add(folder.resolve())
+        self.predictions |= written_into(folder)
+        here = sort_out(folder, self.predictions)
+        mask_folder, image_folder = find_folder(folder, *MASK_FOLDERS), find_folder(folder, *IMAGE_FOLDERS)
+        subfolders = [part for part in here.folders if part.name.lower() not in MASK_FOLDERS]
+        masks = (list_masks(mask_folder) if mask_folder else [*masks, *here.masks]) if self.with_masks else []
+        coco = [path for path in masks if path.suffix.lower() == ".json" and coco_images(path)]
+        masks, shared = [path for path in masks if path not in coco], [*coco, *shared]
+        if image_folder and (mask_folder or masks or coco or not (here.images or len(subfolders) > 1)):
+            if mask_folder and len(masks) > 1 and _is_one_image_of_a_bowl(image_folder):
+                masks = [mask_folder]
+            whole = self.read(image_folder, masks, shared)
+            beside = [sample.image for part in subfolders for sample in self.read(part).samples if sample.image]
+            whole = replace(whole, left_out=[*whole.left_out, *here.images, *beside])
+        else:
+            names = {part.name for part in subfolders}
+            mirrors = {path.name: list_masks(path) for path in masks if path.name in names and is_folder(path)}
+            own = [path for path in masks if path.name not in mirrors] if here.images or mask_folder else []
+            parts = [_grouped(self.read(part, mirrors.get(part.name, ()), shared), part.name) for part in subfolders]
+            whole = join("", [pair("", here.images, own, shared), *parts])
+        stems = {sample.name for sample in whole.samples}
+        strays = [
+            f"{path} has no image named {stem}." for path in coco for stem in coco_images(path) if stem not in stems
+        ]
+        return replace(whole, problems=whole.problems + strays, left_out=whole.left_out + here.unknown)
 
 
-def _find_masks(folder: Path, images: Sequence[Path], beside: list[Path]) -> list[Path]:
-    mask_folder = find_folder(folder, *MASK_FOLDERS)
-    if mask_folder is None:
-        return beside + list_files(folder, LABEL_SUFFIXES - RASTER_SUFFIXES)
-    if len(images) == 1 and stem_of(images[0]) == folder.name and len(list_masks(mask_folder)) > 1:
-        return [mask_folder]  # the Data Science Bowl's layout: NAME/images/NAME.png, NAME/masks/*.png
-    return list_masks(mask_folder)
+def _is_one_image_of_a_bowl(folder: Path) -> bool:
+    """The Data Science Bowl's layout: NAME/images/NAME.png, and NAME/masks/ with a file for each nucleus."""
+    return [stem_of(path) for path in entries(folder)] == [folder.parent.name]
 
 
-def _grouped(dataset: Dataset, group: str) -> Dataset:
-    return replace(dataset, samples=[replace(sample, group=sample.group or group) for sample in dataset.samples])
+def _grouped(dataset: Dataset, name: str) -> Dataset:
+    folder = as_text(name)
+    samples = [
+        replace(sample, group=sample.group or folder, folders=(folder, *sample.folders)) for sample in dataset.samples
+    ]
+    return replace(dataset, samples=samples)
 
 
 def join(name: str, parts: Sequence[Dataset]) -> Dataset:
-    """One dataset of several. If names clash, each is prefixed with its group."""
     samples = [sample for part in parts for sample in part.samples]
-    if len({sample.name for sample in samples}) < len(samples):
-        samples = [replace(sample, name=f"{sample.group}/{sample.name}") for sample in samples]
-    sizes = {part.pixel_size for part in parts}
+    sizes = {part.pixel_size for part in parts if part.samples}
     problems = [problem for part in parts for problem in part.problems]
-    return Dataset(name, samples, sizes.pop() if len(sizes) == 1 else None, problems)
+    left_out = [path for part in parts for path in part.left_out]
+    return Dataset(name, samples, sizes.pop() if len(sizes) == 1 else None, problems, left_out)

@@ -1,16 +1,19 @@
 """Public datasets by name, in their owners' layouts, and the splits that this project uses."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from uda.console import say
 from uda.datasets.layouts import join, read_folder
 from uda.datasets.pairing import list_masks, pair
 from uda.datasets.samples import Dataset, Sample
+from uda.datasets.sorting import images_in
 from uda.errors import UserError, unknown_name
-from uda.io.images import IMAGE_SUFFIXES
-from uda.io.listing import find_folder, list_files, list_folders
+from uda.io.listing import find_folder, is_folder, list_files, list_folders
+from uda.io.readers import IMAGE_SUFFIXES, locate
 
 PIXEL_SIZE_AT_40X = 0.25
 TNBC_TEST_PATIENTS = {"07", "10", "11"}
@@ -21,6 +24,8 @@ KUMAR_PATIENTS = {
     "test_diff": "AY-A8YK DK-A2I6 G2-A2EK KB-A93J NH-A8F7 RD-A8N9",
 }
 LAST_COLONDB_FRAME_TO_ADAPT_ON = 190
+
+MOST_NAMED = 20
 
 Splits = dict[str, Dataset]
 
@@ -110,17 +115,20 @@ def find_dataset(spec: str, data_root: Path | None = None, split: str = "train",
         dataset = _named_split(name, chosen or split, data_root)
     else:
         dataset = _read_path(Path(spec), with_masks)
+    if dataset.left_out:
+        names = ", ".join(map(str, dataset.left_out[:MOST_NAMED])) + ", …" * (len(dataset.left_out) > MOST_NAMED)
+        say(f"Left out of {spec}, as no known image or as lying beside its images/ ({len(dataset.left_out)}): {names}")
     if not dataset.samples:
         raise UserError(f"{spec} holds no images. A dataset folder has images/ and, if labelled, masks/.")
     return replace(dataset, name=spec)
 
 
 def _read_path(path: Path, with_masks: bool) -> Dataset:
-    if path.is_file():
-        return pair("", [path], [])
+    if not is_folder(path) and locate(path)[0].exists():
+        return pair("", images_in(path) if path.exists() else [path], [])
     if not path.is_dir():
         raise UserError(f"{path} is neither a folder nor a named dataset ({', '.join(NAMED)}).")
-    if any(slide.name[6:].isdecimal() for slide in path.glob("Slide_*")) and any(path.glob("GT_*")):
+    if all(re.fullmatch(r"(Slide|GT)_\d+", part.name) for part in list_folders(path)) and any(path.glob("GT_*")):
         return _tnbc(path)["all"]
     return read_folder(path, with_masks)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-LabelReader = Callable[[Path, tuple[int, int], str], np.ndarray]  # takes a mask, and the size and name of its image
+LabelReader = Callable[[Path, tuple[int, int], str], np.ndarray]  # takes a mask, and its image's size and `known_as`
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,12 @@ class Sample:
     mask: Path | None
     patient: str = ""
     group: str = ""
+    folders: tuple[str, ...] = ()  # between the dataset's and its own
+
+    @property
+    def known_as(self) -> str:
+        """What a file that labels many images may call it: its path, without the suffix."""
+        return (self.image.absolute().parent / Path(self.name).name).as_posix() if self.image else self.name
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,7 @@ class Dataset:
     samples: list[Sample]
     pixel_size: float | None = None
     problems: list[str] = field(default_factory=list)  # faults of pairing, which matter only with labels
+    left_out: list[Path] = field(default_factory=list)  # files under its folder that are not used, and are no litter
 
     def unlabelled(self) -> "ImageSet":
         return ImageSet(self.name, [sample.image for sample in self.samples if sample.image], self.pixel_size)

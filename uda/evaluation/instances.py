@@ -38,6 +38,7 @@ def check_shapes(truth: tuple[int, ...], pred: tuple[int, ...]) -> None:
 
 
 def overlaps(truth: Runs, pred: Runs) -> Overlaps:
+    truth, pred = where_labelled(truth, pred)
     true_ids, true_areas, true = _index_objects(truth.value, truth.length)
     pred_ids, pred_areas, predicted = _index_objects(pred.value, pred.length)
     first, second = truth.meetings(pred)
@@ -67,6 +68,15 @@ def instance_scores(truth: np.ndarray, pred: np.ndarray) -> dict[str, float]:
     """The six scores of two label images. docs/scores.md defines them."""
     check_shapes(truth.shape, pred.shape)
     return scores_of_runs(Runs.of(truth), Runs.of(pred))
+
+
+def where_labelled(truth: Runs, pred: Runs) -> tuple[Runs, Runs]:
+    """Without the truth's unlabelled parts, and the predictions that lie mostly in them."""
+    if truth.value.min(initial=0) >= 0:
+        return truth, pred
+    labelled, count = pred.without(truth[truth.value < 0]), pred.value.max(initial=0)
+    kept = 2 * labelled.totals(labelled.length, count) > pred.totals(pred.length, count)
+    return truth[truth.value > 0], pred[kept[pred.value - 1]]
 
 
 def scores_of_runs(truth: Runs, pred: Runs) -> dict[str, float]:

@@ -1,7 +1,8 @@
 """From an image of any size to its nuclei."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from uda.inference.predictor import Predictor
 from uda.inference.tiling import Tile, plan_tiles
 from uda.io.images import resize, resize_labels
 from uda.io.nuclei import Mosaic, Nuclei
-from uda.io.polygons import Shape, bounds_of, fill
 from uda.io.rasters import Raster, Slide
 from uda.io.runs import Runs, Window
 from uda.io.stains import GLASS, haematoxylin, tissue
+
+if TYPE_CHECKING:
+    from uda.io.annotations.regions import Regions
 
 LARGEST_RESCALING = 8
 GLIMPSE = 128
@@ -68,7 +71,7 @@ class InstancePredictor(Predictor):
         self,
         mosaic: Mosaic,
         raster: Raster,
-        regions: Sequence[Shape] = (),
+        regions: "Regions | None" = None,
         zoom: float | None = None,
         measured: bool = False,
         title: str = "",
@@ -81,14 +84,10 @@ class InstancePredictor(Predictor):
         height, width = (max(1, round(side * zoom)) for side in raster.shape)
         tiles = plan_tiles((height, width), self.card.tile, self.card.tile_margin, self.backend.grid)
         to_native = np.tile(np.divide(raster.shape, (height, width)), 2)
-        bounds = np.array([bounds_of(region) for region in regions]).reshape(-1, 4)
 
         def look(tile: Tile) -> _Sighting | None:
             top, left, bottom, right = (tile.window * to_native).round().astype(int).tolist()
-            near = np.flatnonzero(((bounds[:, :2] < (bottom, right)) & (bounds[:, 2:] > (top, left))).all(1))
-            if regions and not len(near):
-                return None
-            return self._look(raster, tile, (top, left, bottom, right), [regions[i] for i in near.tolist()], measured)
+            return self._look(raster, tile, (top, left, bottom, right), regions, measured)
 
         done = 0
         for index, nuclei in mosaic.replay():
@@ -104,11 +103,10 @@ class InstancePredictor(Predictor):
                 yield nuclei
 
     def _look(
-        self, raster: Raster, tile: Tile, window: Window, regions: list[Shape], measured: bool
+        self, raster: Raster, tile: Tile, window: Window, regions: "Regions | None", measured: bool
     ) -> _Sighting | None:
         size = (window[2] - window[0], window[3] - window[1])
-        # A slide's pyramid shows bare glass for a fraction of the cost of decoding it.
-        if 0 in size or (isinstance(raster, Slide) and raster.glimpse(window, GLIMPSE).min() >= GLASS):
+        if 0 in size or (regions and not regions.reach(window)) or _is_glass(raster, window):
             return None
         pixels = raster.read(window, tile.size)
         allowed = tissue(255 - pixels if raster.fluorescent else pixels, raster.fluorescent)
@@ -124,12 +122,18 @@ class InstancePredictor(Predictor):
         kept &= (y >= top) & (x >= left) & (y < bottom) & (x < right)
         kept &= 2 * runs.totals(on_tissue * runs.length, len(found)) > found.area
         if regions:
-            kept &= np.logical_or.reduce([fill(region, window) for region in regions])[y.astype(int), x.astype(int)]
+            kept &= regions.contain(window, y + window[0], x + window[1])
         stains = {}
         if measured:
             stain = pixels[..., 0] / np.float32(255) if raster.fluorescent else haematoxylin(pixels)
             stains[stain_names(raster)[0]] = resize(stain, *size)
         return _Sighting(window, found.only(kept), stains)
+
+
+def _is_glass(raster: Raster, window: Window) -> bool:
+    """A slide's pyramid shows that for a fraction of the cost of decoding it."""
+    has_pyramid = isinstance(raster, Slide) and len(raster.steps) > 1 and not raster.fluorescent
+    return has_pyramid and bool(raster.read(window, (GLIMPSE, GLIMPSE)).min() >= GLASS)
 
 
 def _new_nuclei(sighting: _Sighting, mosaic: Mosaic) -> Nuclei:

@@ -1,25 +1,23 @@
-"""Image files as arrays of their stored values."""
+"""Images as arrays of their stored values."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
-import tifffile
-from PIL import Image, ImageOps
+from PIL import Image
 
 from uda.errors import UserError
 from uda.io.atomic import atomic_path
-from uda.io.reading import check_size, reading
+from uda.io.reading import check_size
+from uda.io.runs import Window
 
-TIFF_SUFFIXES = {".tif", ".tiff", ".btf", ".tf8"}
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", *TIFF_SUFFIXES}
-RGB = ("red", "green", "blue")
-MICRONS = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "micron": 1.0, "\\u00B5m": 1.0, "mm": 1e3, "cm": 1e4}
+RGB, GREY = ("red", "green", "blue"), ("grey",)
 # Screens and printers (72 to 2,400 dpi) all give pixels coarser than this.
 COARSEST_PIXEL_SIZE = 8.0
-
-Image.MAX_IMAGE_PIXELS = None  # check_size applies this package's limit, with a clearer message
+LARGEST_UNSTREAMED_PIXELS = 4096**2
 
 
 @dataclass(frozen=True)
@@ -27,76 +25,49 @@ class StoredImage:
     pixels: np.ndarray  # (H, W, C)
     channels: tuple[str, ...]
     pixel_size: float | None = None  # µm
+    bits: int | None = None  # how many of an integer's bits are used, if the file says
+
+
+class Source(ABC):
+    """One image of a file, opened by the reader of its format. Its origin is QuPath's."""
+
+    channels: tuple[str, ...]
+    levels: list[tuple[int, int]]  # the height and width of each level of its pyramid
+    pixel_size: float | None = None
+    bits: int | None = None
+    streams = False  # whether it is read a window at a time
+    siblings = 1  # how many images its file holds
+
+    @abstractmethod
+    def read(self, level: int, window: Window, channels: Sequence[int]) -> np.ndarray:
+        """(H, W, C) of a window in that level's own pixels. A source that does not stream is asked only for all."""
+
+    def whole(self, level: int = 0) -> StoredImage:
+        check_size(*self.levels[level])
+        pixels = self.read(level, (0, 0, *self.levels[level]), range(len(self.channels)))
+        return StoredImage(pixels, self.channels, self.pixel_size, self.bits)
 
 
 def from_array(array: np.ndarray, pixel_size: float | None = None) -> StoredImage:
     """Take (H, W) or (H, W, C) as an image. Three or four channels are RGB or RGBA."""
-    if array.ndim not in (2, 3) or 0 in array.shape or (array.ndim == 3 and array.shape[2] > 4):
+    if array.ndim not in (2, 3) or 0 in array.shape or (array.ndim == 3 and array.shape[2] not in (1, 3, 4)):
         raise UserError(f"An image must have the shape (H, W) or (H, W, 3), not {array.shape}.")
-    pixels = np.atleast_3d(array)
-    if pixels.shape[2] >= 3:
-        return StoredImage(pixels[..., :3], RGB, pixel_size)
-    return StoredImage(pixels[..., :1], ("grey",), pixel_size)
+    pixels = np.atleast_3d(array)[..., :3]
+    return StoredImage(pixels, RGB if pixels.shape[2] == 3 else GREY, pixel_size)
 
 
-def read_stored(path: Path, palette_as_ids: bool = False) -> StoredImage:
-    with reading(path):
-        if path.suffix.lower() in TIFF_SUFFIXES:
-            return _read_tiff(path, palette_as_ids)
-        with Image.open(path, formats=["PNG", "JPEG", "BMP", "TIFF"]) as file:
-            check_size(file.height, file.width)
-            image = ImageOps.exif_transpose(file)
-        if image.mode in ("CMYK", "YCbCr") or (image.mode == "P" and not palette_as_ids):
-            image = image.convert("RGBA")
-        return from_array(np.asarray(image))
+def chosen(pixels: np.ndarray, channels: Sequence[int]) -> np.ndarray:
+    """Those channels of (H, W, C), with no copy where they lead in order."""
+    return pixels[..., : len(channels)] if list(channels) == list(range(len(channels))) else pixels[..., list(channels)]
 
 
-def _read_tiff(path: Path, palette_as_ids: bool) -> StoredImage:
-    with tifffile.TiffFile(path) as tiff:
-        series, page = tiff.series[0], tiff.pages.first
-        check_size(page.imagelength, page.imagewidth, series.nbytes)
-        planes = {axis: size for axis, size in zip(series.axes, series.shape, strict=True) if axis not in "YX"}
-        planes = {axis: size for axis, size in planes.items() if size > 1}
-        if len(planes) > 1 or planes.keys() & set("ZT"):
-            raise UserError(f"it is a stack (axes {series.axes}). Save one plane or a projection.")
-        pixels = np.moveaxis(series.asarray(), [series.axes.index("Y"), series.axes.index("X")], [0, 1])
-        pixels = pixels.reshape(*pixels.shape[:2], -1)
-        pixel_size = tiff_pixel_size(tiff)
-        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not palette_as_ids:
-            pixels = page.colormap.T[pixels[..., 0]]
-        elif page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "bu":
-            pixels = ~pixels
-        if not planes or ("S" in planes and planes["S"] <= 4):
-            return from_array(pixels, pixel_size)
-        named = [channel.get("Name") for channel in _ome_pixels(tiff).get("Channel", [])]
-        if len(named) != pixels.shape[2]:
-            named = [None] * pixels.shape[2]
-        return StoredImage(pixels, tuple(str(name or i) for i, name in enumerate(named)), pixel_size)
-
-
-def _ome_pixels(tiff: tifffile.TiffFile) -> dict:
-    if not tiff.is_ome:
-        return {}
-    images = tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]
-    pixels = (images[0] if isinstance(images, list) else images)["Pixels"]
-    channels = pixels.get("Channel", [])
-    return {**pixels, "Channel": channels if isinstance(channels, list) else [channels]}
-
-
-def tiff_pixel_size(tiff: tifffile.TiffFile) -> float | None:
-    page, ome = tiff.pages.first, _ome_pixels(tiff)
-    if "PhysicalSizeX" in ome:
-        size = float(ome["PhysicalSizeX"]) * MICRONS.get(ome.get("PhysicalSizeXUnit", "µm"), 0)
-    elif tiff.is_imagej:
-        size = MICRONS.get(tiff.imagej_metadata.get("unit"), 0) / (page.resolution[0] or np.inf)
-    else:
-        unit = {tifffile.RESUNIT.INCH: 25_400, tifffile.RESUNIT.CENTIMETER: 10_000}.get(page.resolutionunit, 0)
-        size = unit / (page.resolution[0] or np.inf)
-    return plausible_pixel_size(size)
-
-
-def plausible_pixel_size(microns: float) -> float | None:
-    return float(microns) if 0 < microns <= COARSEST_PIXEL_SIZE else None
+def stated_pixel_size(across: float | None, down: float | None = None) -> float | None:
+    """From µm in each direction. What only a screen or a printer could mean counts as unknown."""
+    if not across or not 0 < across <= COARSEST_PIXEL_SIZE:
+        return None
+    if down and 0 < down <= COARSEST_PIXEL_SIZE and not 0.9 < across / down < 1.1:
+        raise UserError(f"its pixels are {across:g}×{down:g} µm. Resample it to square ones.")
+    return float(across)
 
 
 def write_picture(path: Path, pixels: np.ndarray) -> None:
@@ -114,3 +85,9 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
 
 def resize_labels(labels: np.ndarray, height: int, width: int) -> np.ndarray:
     return cv2.resize(labels, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """As a viewer shows it, given the orientation tag of TIFF and EXIF, from 1 to 8."""
+    pixels = pixels.swapaxes(0, 1) if orientation > 4 else pixels
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

@@ -1,4 +1,4 @@
-"""Label files of every supported kind as label images: 0 is background, objects are 1…n."""
+"""Label files of every supported kind as label images: 0 is background, objects are 1…n, and DOUBTFUL is unlabelled."""
 
 from pathlib import Path
 
@@ -7,49 +7,79 @@ import scipy
 import tifffile
 
 from uda.errors import UserError
+from uda.io.annotations.aperio import read_aperio
+from uda.io.annotations.coco import coco_images, read_coco
+from uda.io.annotations.geojson import read_geojson
+from uda.io.annotations.geometry import rasterize
+from uda.io.annotations.imagej import read_imagej
 from uda.io.atomic import atomic_path
-from uda.io.coco import coco_images, read_coco
-from uda.io.images import IMAGE_SUFFIXES, read_stored
 from uda.io.listing import list_files
-from uda.io.masks import objects_in, renumber
-from uda.io.polygons import rasterize, read_aperio, read_geojson_objects
+from uda.io.masks import DOUBTFUL, as_integers, object_runs, parted, renumber, with_background
+from uda.io.readers import IMAGE_SUFFIXES, read_stored
 from uda.io.reading import check_size, reading
+from uda.io.runs import Runs
 
-OUTLINE_SUFFIXES = {".xml", ".geojson", ".json"}
+OUTLINE_READERS = {
+    ".xml": read_aperio,
+    ".geojson": read_geojson,
+    ".json": read_geojson,
+    ".zip": read_imagej,
+    ".roi": read_imagej,
+}
+OUTLINE_SUFFIXES = set(OUTLINE_READERS)
 LABEL_SUFFIXES = IMAGE_SUFFIXES | OUTLINE_SUFFIXES | {".mat", ".npy"}
+PICKLED = (
+    "it is a pickle, such as Cellpose's _seg.npy, and opening one can run code. "
+    "In Cellpose, choose File > Save masks as PNG/tif, or pass --save_png."
+)
 
 
-def read_labels(path: Path, size: tuple[int, int] | None = None, stem: str = "") -> np.ndarray:
-    """Outline files need the image's `size`, and a COCO file of several images needs its `stem`."""
-    suffix = path.suffix.lower()
+def read_labels(path: Path, size: tuple[int, int] | None = None, image: str = "") -> np.ndarray:
+    """Outlines need the image's `size`. A COCO file of several images needs its path without the suffix."""
     with reading(path):
-        if path.is_dir():
-            return renumber(_read_object_folder(path, size))
-        if suffix not in OUTLINE_SUFFIXES:
-            return objects_in(_read_mask(path))
-        if suffix == ".json" and coco_images(path):
-            return renumber(read_coco(path, stem))
-        if size is None:
-            raise UserError("outlines do not give the image's size. Keep the image with them, in images/.")
-        return renumber(rasterize(read_aperio(path) if suffix == ".xml" else read_geojson_objects(path), size))
+        if not path.is_dir() and path.suffix.lower() not in OUTLINE_SUFFIXES:
+            mask = with_background(as_integers(_read_mask(path)))
+            return parted(object_runs(mask)).paint(mask.shape)
+        drawn = _read_drawn(path, size, image)
+        objects = Runs.of(drawn.clip(0))
+        labels = parted(objects.with_values(renumber(objects.value))).paint(drawn.shape)
+        labels[drawn == DOUBTFUL] = DOUBTFUL
+        return labels
 
 
-def read_foreground(path: Path, size: tuple[int, int] | None = None, stem: str = "") -> np.ndarray:
-    """A semantic mask. Soft edges of a 0/255 mask are cut at the middle."""
+def read_foreground(path: Path, size: tuple[int, int] | None = None, image: str = "") -> np.ndarray:
+    """A semantic mask: 1, 0 or DOUBTFUL. Soft edges of a 0/255 mask are cut at the middle."""
     if path.suffix.lower() not in IMAGE_SUFFIXES:
-        return read_labels(path, size, stem) > 0
+        return read_labels(path, size, image).clip(max=1).astype(np.int8)
     with reading(path):
         values = _read_mask(path)
         values = values.max(axis=2) if values.ndim == 3 else values
-        if values.dtype.kind == "f" and values.max() <= 1:
-            return values > 0.5
-        return values > (128 if values.dtype == np.uint8 and values.max() > 245 else 0)
+        is_soft = values.dtype == np.uint8 and values.max() > 245
+        inside = values > (0.5 if values.dtype.kind == "f" and values.max() <= 1 else 128 if is_soft else 0)
+        if inside.all() and values.min() < values.max() and not is_soft:
+            raise UserError("none of its values is 0, so its background is not known. Save the background as 0.")
+        return inside.view(np.int8)
+
+
+def _read_drawn(path: Path, size: tuple[int, int] | None, image: str) -> np.ndarray:
+    if path.is_dir() and not list_files(path, {".roi"}):
+        return _read_object_folder(path, size)
+    if path.suffix.lower() == ".json" and coco_images(path):
+        return rasterize(*read_coco(path, image))
+    outlines = (read_imagej if path.is_dir() else OUTLINE_READERS[path.suffix.lower()])(path)
+    if size is None:
+        raise UserError("outlines do not give the image's size. Keep the image with them, in images/.")
+    check_size(*size)
+    return rasterize(outlines, size)
 
 
 def _read_mask(path: Path) -> np.ndarray:
     suffix = path.suffix.lower()
     if suffix == ".npy":
-        mapped = np.load(path, mmap_mode="r", allow_pickle=False).squeeze()
+        try:
+            mapped = np.load(path, mmap_mode="r", allow_pickle=False).squeeze()
+        except ValueError as error:
+            raise UserError(PICKLED) if "object" in str(error) else error from error
         check_size(mapped.shape[0], mapped.shape[1], mapped.nbytes)
         return np.array(mapped)
     if suffix == ".mat":
@@ -58,14 +88,14 @@ def _read_mask(path: Path) -> np.ndarray:
             raise UserError(f"it has no variable inst_map, only: {', '.join(shapes)}.")
         check_size(*shapes["inst_map"][:2])
         return scipy.io.loadmat(path, variable_names=["inst_map"])["inst_map"]
-    pixels = read_stored(path, palette_as_ids=True).pixels
+    pixels = read_stored(path, as_mask=True).pixels
     return pixels.max(axis=2) > 128 if suffix in (".jpg", ".jpeg") else pixels
 
 
 def _read_object_folder(folder: Path, size: tuple[int, int] | None) -> np.ndarray:
     labels = np.zeros(size, np.int32) if size else None
     for value, path in enumerate(list_files(folder, IMAGE_SUFFIXES), 1):
-        inside = read_foreground(path)
+        inside = read_foreground(path) > 0
         labels = np.zeros(inside.shape, np.int32) if labels is None else labels
         if inside.shape != labels.shape:
             raise UserError(f"{path} differs in size from its image.")
@@ -80,11 +110,6 @@ def label_dtype(largest: int) -> type[np.unsignedinteger]:
 
 
 def write_labels(path: Path, labels: np.ndarray) -> None:
+    stored = labels.astype(label_dtype(labels.max()), copy=False)
     with atomic_path(path) as partial:
-        tifffile.imwrite(
-            partial,
-            labels.astype(label_dtype(labels.max()), copy=False),
-            compression="zlib",
-            compressionargs={"level": 1},
-            maxworkers=1,
-        )
+        tifffile.imwrite(partial, stored, compression="zlib", compressionargs={"level": 1}, maxworkers=1)

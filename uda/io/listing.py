@@ -3,17 +3,26 @@
 from collections.abc import Collection
 from pathlib import Path
 
+LITTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$recycle.bin")
 
-def _entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+
+def entries(folder: Path) -> list[Path]:
+    return sorted(
+        path for path in folder.iterdir() if not path.name.startswith(".") and path.name.lower() not in LITTER
+    )
+
+
+def is_folder(path: Path) -> bool:
+    """A Zarr store is one image."""
+    return path.suffix.lower() != ".zarr" and path.is_dir()
 
 
 def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    return [path for path in _entries(folder) if path.suffix.lower() in suffixes and not path.is_dir()]
+    return [path for path in entries(folder) if path.suffix.lower() in suffixes and not is_folder(path)]
 
 
 def list_folders(folder: Path) -> list[Path]:
-    return [path for path in _entries(folder) if path.is_dir()]
+    return [path for path in entries(folder) if is_folder(path)]
 
 
 def find_folder(parent: Path, *names: str) -> Path | None:

@@ -9,6 +9,8 @@ from uda.io.runs import Runs
 DOUBTFUL = -1  # in a label image: neither object nor background
 SMALLEST_REGION = 4
 MOST_SPECKS = 200
+MANY_PIECES = 4
+SMALLEST_JUDGED = 32**2  # pixels; a smaller mask is a worked example, and is taken as it is
 
 
 def grow(mask: np.ndarray, radius: int) -> np.ndarray:
@@ -88,3 +90,28 @@ def _is_soft_binary(stored: Runs, ids: Runs) -> bool:
     if ids.value.max() <= 8 or stored.value.max() != 255:
         return False
     return bool(2 * stored.length[stored.value > 230].sum() > stored.length[stored.value > 32].sum())
+
+
+def with_background(values: np.ndarray) -> np.ndarray:
+    """Pixel classifiers count from 1. In a mask with no 0, a value that forms one vast region is the background."""
+    if values.size < SMALLEST_JUDGED or values.min() in (0, values.max()):
+        return values
+    runs = Runs.of(values)
+    piece = runs.pieces()
+    areas = np.bincount(piece, runs.length)
+    if 4 * areas.max() < values.size:
+        return values
+    return np.where(values == runs.value[np.argmax(piece == areas.argmax())], 0, values)
+
+
+def parted(objects: Runs) -> Runs:
+    """An object in many distant pieces, as merging annotations leaves it, is one object for each piece."""
+    piece = objects.pieces(diagonal=True)
+    if not len(objects) or piece.max() - objects.value.max() < MANY_PIECES - 1:
+        return objects
+    owner = np.zeros(piece.max() + 1, np.int64)
+    owner[piece] = objects.value
+    pieces = np.bincount(owner, np.bincount(piece, objects.length) >= SMALLEST_REGION)[1:]
+    heights, widths = objects.extents()
+    scattered = (pieces >= MANY_PIECES) & (heights * widths > 3 * objects.totals(objects.length))
+    return objects.with_values(renumber(np.where(scattered[objects.value - 1], len(pieces) + piece, objects.value)))

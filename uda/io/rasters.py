@@ -1,30 +1,19 @@
 """Images and whole slides behind one interface that reads a window at a time."""
 
+from itertools import product
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-import tifffile
-from PIL import Image
 
-from uda.errors import UserError
-from uda.io.images import (
-    IMAGE_SUFFIXES,
-    RGB,
-    TIFF_SUFFIXES,
-    StoredImage,
-    plausible_pixel_size,
-    read_stored,
-    resize,
-    tiff_pixel_size,
-)
-from uda.io.intensity import BRIGHTFIELD, FLUORESCENCE, modality_of, to_rgb8
-from uda.io.reading import MAX_IMAGE_PIXELS, MAX_SLIDE_SIDE, reading
+from uda.io.images import Source, StoredImage, resize
+from uda.io.intensity import Display, choose_display, to_rgb8
+from uda.io.readers import open_source
+from uda.io.reading import reading
 from uda.io.runs import Window
 
-SLIDE_SUFFIXES = {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".bif"}
-RASTER_SUFFIXES = IMAGE_SUFFIXES | SLIDE_SUFFIXES
-LARGEST_UNSTREAMED_PIXELS = MAX_IMAGE_PIXELS // 16
+SAMPLE_VALUES = 2**24
+SAMPLE_BLOCKS = 8  # along each side
 
 
 class Raster(Protocol):
@@ -48,75 +37,55 @@ class ArrayRaster:
 
 
 class Slide:
-    fluorescent = False
+    """An image that is read only where it is needed, from the level of its pyramid that serves."""
 
-    def __init__(self, path: Path) -> None:
-        import openslide  # here, since it takes longer to load than a small image takes to segment
-
-        self.path = path
-        with reading(path):
-            self.file = openslide.OpenSlide(path)
-            width, height = self.file.dimensions
-            if max(width, height) > MAX_SLIDE_SIDE:
-                raise UserError(f"{width}×{height} pixels is past the limit of {MAX_SLIDE_SIDE:,} a side.")
-            self.shape = (height, width)
-            self.pixel_size = plausible_pixel_size(float(self.file.properties.get("openslide.mpp-x", 0)))
-            if self.pixel_size is None and path.suffix.lower() in TIFF_SUFFIXES:
-                with tifffile.TiffFile(path) as tiff:
-                    self.pixel_size = tiff_pixel_size(tiff)
-
-    def glimpse(self, window: Window, side: int) -> np.ndarray:
-        """A small view of the window, or black if the slide has no pyramid that makes one cheap."""
-        return self.read(window, (side, side)) if self.file.level_count > 1 else np.zeros(1, np.uint8)
+    def __init__(self, path: Path, source: Source, display: Display) -> None:
+        self.path, self.source, self.display = path, source, display
+        self.shape, self.pixel_size, self.fluorescent = source.levels[0], source.pixel_size, display.fluorescent
+        self.steps = [self.shape[1] / width for _, width in source.levels]
 
     def read(self, window: Window, size: tuple[int, int] | None = None) -> np.ndarray:
         top, left, bottom, right = window
         size = size or (bottom - top, right - left)
-        level = self.file.get_best_level_for_downsample(1.01 * (bottom - top) / size[0])
-        step = self.file.level_downsamples[level]
-        extent = (max(1, round((right - left) / step)), max(1, round((bottom - top) / step)))
+        coarsest = max(1.0, 1.01 * (bottom - top) / size[0])
+        step, level = max((step, level) for level, step in enumerate(self.steps) if step <= coarsest)
+        height, width = self.source.levels[level]
+        top, left = min(round(top / step), height - 1), min(round(left / step), width - 1)
+        bottom, right = min(max(round(bottom / step), top + 1), height), min(max(round(right / step), left + 1), width)
         with reading(self.path):
-            region = self.file.read_region((left, top), level, extent)
-        glass = Image.new("RGB", extent, "white")  # areas that were not scanned are transparent
-        glass.paste(region, mask=region)
-        return resize(np.array(glass), *size)
+            pixels = self.source.read(level, (top, left, bottom, right), self.display.channels)
+        return resize(self.display.apply(pixels), *size)
 
 
-def is_slide(path: Path) -> bool:
-    if path.suffix.lower() not in TIFF_SUFFIXES:
-        return path.suffix.lower() in SLIDE_SUFFIXES
-    with reading(path), tifffile.TiffFile(path) as tiff:
-        page = tiff.pages.first
-        large = page.imagelength * page.imagewidth > LARGEST_UNSTREAMED_PIXELS
-        return bool(large and page.is_tiled and page.samplesperpixel >= 3 and page.dtype == np.uint8)
-
-
-def pixel_count(path: Path) -> float:
-    """From the header alone. A scanner's slide counts as endless."""
-    if path.suffix.lower() in SLIDE_SUFFIXES:
-        return np.inf
-    with reading(path):
-        if path.suffix.lower() in TIFF_SUFFIXES:
-            with tifffile.TiffFile(path) as tiff:
-                return tiff.pages.first.imagelength * tiff.pages.first.imagewidth
-        with Image.open(path, formats=["PNG", "JPEG", "BMP", "TIFF"]) as file:
-            return file.height * file.width
+def sample_of(source: Source) -> StoredImage:
+    """Enough of an image to tell how it looks: all of it, a small level of its pyramid, or blocks from all over."""
+    if not source.streams:
+        return source.whole()
+    count, most_pixels = len(source.channels), SAMPLE_VALUES // len(source.channels) ** 2
+    small = [level for level, (height, width) in enumerate(source.levels) if height * width <= most_pixels]
+    if small:
+        return source.whole(small[0])
+    level = len(source.levels) - 1
+    side = min(int(most_pixels**0.5) // SAMPLE_BLOCKS, *source.levels[level])
+    corners = (
+        np.linspace(0, length - side, SAMPLE_BLOCKS + 2, dtype=int)[1:-1].tolist() for length in source.levels[level]
+    )
+    blocks = [source.read(level, (y, x, y + side, x + side), range(count)) for y, x in product(*corners)]
+    return StoredImage(np.vstack(blocks), source.channels, source.pixel_size, source.bits)
 
 
 def raster_of(image: StoredImage, modality: str = "auto", channel: str | None = None) -> ArrayRaster:
-    """`modality` is that of the image's dataset. It settles RGB images, which may be of either kind."""
-    if modality == "auto" or (modality == BRIGHTFIELD and image.channels != RGB):
-        modality = modality_of(image)
-    pixels = to_rgb8(image, modality, channel)
-    return ArrayRaster(pixels, image.pixel_size, modality == FLUORESCENCE)
+    display = choose_display(image, modality, channel)
+    return ArrayRaster(to_rgb8(image, display), image.pixel_size, display.fluorescent)
 
 
 def open_raster(path: Path, modality: str = "auto", channel: str | None = None) -> Raster:
-    if is_slide(path):
-        return Slide(path)
-    stored = read_stored(path)
+    source = open_source(path)
     with reading(path):
-        return raster_of(stored, modality, channel)
+        sample = sample_of(source)
+        if source.streams:
+            return Slide(path, source, choose_display(sample, modality, channel))
+        return raster_of(sample, modality, channel)
 
 
 def read_whole(raster: Raster, zoom: float = 1.0) -> np.ndarray:

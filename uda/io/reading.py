@@ -23,7 +23,9 @@ def reading(path: Path) -> Iterator[None]:
     except FileNotFoundError as error:
         raise UserError(f"{path}: no such file.") from error
     except Exception as error:
-        raise UserError(f"{path}: cannot be read ({error}). Copy or export it again.") from error
+        raise UserError(
+            f"{path}: cannot be read ({str(error)[:200] or type(error).__name__}). Copy or export it again."
+        ) from error
 
 
 def read_json(path: Path) -> Any:
@@ -32,7 +34,7 @@ def read_json(path: Path) -> Any:
 
 
 def check_size(height: int, width: int, byte_count: int = 0) -> None:
-    if height * width > MAX_IMAGE_PIXELS or byte_count > MAX_IMAGE_BYTES:
+    if min(height, width) < 0 or height * width > MAX_IMAGE_PIXELS or byte_count > MAX_IMAGE_BYTES:
         raise UserError(
             f"{width}×{height} pixels is past the limit of {MAX_IMAGE_PIXELS:,} pixels or "
             f"{MAX_IMAGE_BYTES // 2**30} GiB for an image read whole. Save it as a tiled, pyramidal TIFF."

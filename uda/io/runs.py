@@ -82,6 +82,16 @@ class Runs:
         """The sum of a weight for each run over each object. Entry 0 is that of object 1."""
         return np.bincount(self.value, weights, minlength=count + 1)[1:]
 
+    def extents(self) -> list[np.ndarray]:
+        """The height and the width of each object's box."""
+        extents = []
+        for first, past in ((self.row, self.row + 1), (self.column, self.column + self.length)):
+            low, high = np.full(self.value.max() + 1, ROW), np.zeros(self.value.max() + 1, np.int64)
+            np.minimum.at(low, self.value, first)
+            np.maximum.at(high, self.value, past)
+            extents.append((high - low)[1:].clip(0))
+        return extents
+
     def flat_edges(self, width: int) -> np.ndarray:
         """Each run's start and stop in turn, as indices into a flattened image."""
         return (np.column_stack([self.start, self.stop]) - (self.row * (ROW - width))[:, None]).ravel()

@@ -14,6 +14,7 @@ GLASS, BLACK = 215, 6
 
 
 def optical_density(rgb: np.ndarray) -> np.ndarray:
+    """As a natural logarithm."""
     return cv2.LUT(rgb, _DENSITY)
 
 
@@ -22,8 +23,8 @@ def from_optical_density(density: np.ndarray) -> np.ndarray:
 
 
 def haematoxylin(rgb: np.ndarray) -> np.ndarray:
-    """The first channel of scikit-image's `rgb2hed`, in units of optical density."""
-    return np.maximum(cv2.transform(optical_density(rgb), HED_FROM_RGB[:, :1].T), 0)
+    """The first channel of scikit-image's `rgb2hed`, as an optical density to base 10."""
+    return np.maximum(cv2.transform(optical_density(rgb), HED_FROM_RGB[:, :1].T / np.log(10)), 0)
 
 
 def tissue(rgb: np.ndarray, inverted_fluorescence: bool = False) -> np.ndarray:

@@ -17,7 +17,7 @@ from uda.synthesis.inpainting import inpaint_unlabelled
 def inpaint_sample(sample: Sample, output: Path) -> None:
     assert sample.image and sample.mask
     raster = open_raster(sample.image, BRIGHTFIELD)
-    labels = read_labels(sample.mask, raster.shape, sample.name)
+    labels = read_labels(sample.mask, raster.shape, sample.known_as)
     write_sample(output, sample.name, inpaint_unlabelled(read_whole(raster), labels > 0), labels)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from fvcore.common.config import CfgNode
 
 from uda.config.effects import task_of
-from uda.console import say, warn
+from uda.console import say
 from uda.data.loading import LabelledImages, Reading, load_unlabelled
 from uda.data.patches import Patch
 from uda.data.scale import nuclear_width
@@ -123,10 +123,12 @@ def _check(cfg: CfgNode) -> tuple[dict[str, Dataset], dict[str, Survey]]:
     for role, dataset in datasets.items():
         say(f"{role.capitalize()}: {dataset.name}, {len(dataset.samples)} images, {surveys[role].modality}")
         stated = len(surveys[role].pixel_sizes)
-        if role != "test" and not task_of(cfg).whole_images and 0 < stated < len(dataset.samples):
-            warn(
-                f"Only {stated} of them state a pixel size. The others are taken to be at the same magnification "
-                f"({surveys[role].pixel_size:.3g} µm a pixel). If they are not, save them as TIFFs that state theirs."
+        is_given = role == "test" or cfg.DATA[f"{role.upper()}_PIXEL_SIZE"] or dataset.pixel_size
+        if not is_given and not task_of(cfg).whole_images and 0 < stated < len(dataset.samples):
+            raise_problems(
+                f"{stated} images of {dataset.name} state a pixel size, but these do not. Save them as TIFFs that do, "
+                f"or give --{role}-pixel-size if all are at one magnification",
+                list(map(str, surveys[role].without_pixel_size)),
             )
     return datasets, surveys
 

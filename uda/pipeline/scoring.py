@@ -10,8 +10,8 @@ from uda.engine.processes import on_first, shared_map
 from uda.evaluation.summary import summarize
 from uda.inference.predictor import Predictor
 from uda.io.images import write_picture
-from uda.io.labels import write_labels
-from uda.io.masks import objects_in
+from uda.io.labels import read_labels, write_labels
+from uda.io.masks import DOUBTFUL, objects_in
 from uda.io.rasters import Raster, open_raster, read_whole
 from uda.report.mistakes import marked
 from uda.tasks import Task
@@ -33,15 +33,14 @@ def score_test_set(predictor: Predictor, task: Task, test: Dataset, folder: Path
         raster = open_image(sample)
         labels, prediction = task.predict(predictor, raster)
         write_labels(folder / f"{sample.name}.tif", labels)
-        return task.score(task.read_labels(sample.mask, raster.shape, sample.name), prediction)
+        return task.score(task.read_labels(sample.mask, raster.shape, sample.known_as), prediction)
 
     def draw(sample: Sample, name: str) -> None:
         assert sample.mask
         raster, part = open_image(sample), np.s_[:LARGEST_PICTURE, :LARGEST_PICTURE]
-        truth, pred = (
-            objects_in(task.read_labels(path, raster.shape, sample.name))
-            for path in (sample.mask, folder / f"{sample.name}.tif")
-        )
+        truth = task.read_labels(sample.mask, raster.shape, sample.known_as)
+        truth = np.where(truth == DOUBTFUL, DOUBTFUL, objects_in(truth.clip(0)))
+        pred = read_labels(folder / f"{sample.name}.tif")
         write_picture(folder / "pictures" / f"{name}.png", marked(read_whole(raster)[part], truth[part], pred[part]))
 
     scores = shared_map(score, test.samples, "Scoring")

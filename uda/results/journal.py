@@ -20,6 +20,7 @@ class Journal:
     def __init__(self, path: Path, key: str, stains: Sequence[str]) -> None:
         self.stains, self._places = stains, dict[int, int]()
         head = f"{key} {FORMAT} {list(stains)}\n".encode()
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
         self.file = path.open("r+b")
         if self.file.read(len(head)) != head:

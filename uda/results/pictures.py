@@ -8,11 +8,11 @@ import tifffile
 
 from uda.cores import available_cores
 from uda.io.atomic import atomic_path
-from uda.io.images import resize_labels, write_picture
+from uda.io.images import LARGEST_UNSTREAMED_PIXELS, resize_labels, write_picture
 from uda.io.labels import label_dtype, write_labels
 from uda.io.nuclei import Mosaic
 from uda.io.overlays import outlined
-from uda.io.rasters import LARGEST_UNSTREAMED_PIXELS, Raster, Slide, thumbnail
+from uda.io.rasters import Raster, Slide, thumbnail
 
 TIFF_TILE = 512
 PYRAMID_STEP = 4

@@ -38,7 +38,7 @@ def cut_stamps(images: Sequence[Patch]) -> list[np.ndarray]:
         height, width = image.labels.shape
         boxes = [(value, box) for value, box in enumerate(find_objects(image.labels), 1) if box]
         whole = [(v, (y, x)) for v, (y, x) in boxes if y.start and x.start and y.stop < height and x.stop < width]
-        least_area = max(8, np.count_nonzero(image.labels) / max(len(boxes), 1) / 5)
+        least_area = max(8, np.count_nonzero(image.labels > 0) / max(len(boxes), 1) / 5)
         for value, box in (whole or boxes)[: MOST_SHAPES // len(chosen) + 1]:
             mask = image.labels[box] == value
             if mask.sum() >= least_area:

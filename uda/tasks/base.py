@@ -1,17 +1,19 @@
 """What a task decides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from uda.inference.card import ModelCard
 from uda.inference.predictor import Predictor
-from uda.io.polygons import Shape
 from uda.io.rasters import Raster
+
+if TYPE_CHECKING:
+    from uda.io.annotations.regions import Regions
 
 P = TypeVar("P", bound=Predictor)
 
@@ -23,7 +25,7 @@ class Request:
     name: str
     file: Path
     paths: Mapping[str, Path]  # by format
-    regions: Sequence[Shape]
+    regions: "Regions | None"
     journal: Path
     key: str  # names the input, the model and the options
 
@@ -43,10 +45,11 @@ class Task(ABC, Generic[P]):
     def predictor(self, card: ModelCard, backend: Any) -> P: ...
 
     @abstractmethod
-    def read_labels(self, path: Path, size: tuple[int, int] | None = None, stem: str = "") -> np.ndarray: ...
+    def read_labels(self, path: Path, size: tuple[int, int] | None = None, image: str = "") -> np.ndarray: ...
 
-    def read_prediction(self, path: Path, size: tuple[int, int], stem: str) -> np.ndarray:
-        return self.read_labels(path, size, stem)
+    @abstractmethod
+    def read_prediction(self, path: Path, size: tuple[int, int], image: str) -> np.ndarray:
+        """Unlike labels, a prediction is scored however implausible it is."""
 
     @abstractmethod
     def score(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:

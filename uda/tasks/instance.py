@@ -6,18 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from uda.datasets.pairing import stem_of
+from uda.datasets.pairing import as_text, stem_of
 from uda.errors import UserError
 from uda.evaluation.health import overlap_counts
 from uda.evaluation.instances import check_shapes, instance_scores, scores_of_runs
 from uda.inference.backend import Backend
 from uda.inference.card import ModelCard
 from uda.inference.instances import InstancePredictor, stain_names
+from uda.io.images import LARGEST_UNSTREAMED_PIXELS
 from uda.io.labels import read_labels
 from uda.io.masks import DOUBTFUL, grow, object_runs
 from uda.io.nuclei import Mosaic
-from uda.io.polygons import bounds_of
-from uda.io.rasters import LARGEST_UNSTREAMED_PIXELS, ArrayRaster, Raster, Slide
+from uda.io.plausibility import check_plausible
+from uda.io.rasters import ArrayRaster, Raster, Slide
+from uda.io.reading import reading
 from uda.io.stains import stained_blobs
 from uda.results import texts
 from uda.results.journal import Journal
@@ -42,8 +44,14 @@ class InstanceTask(Task[InstancePredictor]):
     def predictor(self, card: ModelCard, backend: Backend) -> InstancePredictor:
         return InstancePredictor(card, backend)
 
-    def read_labels(self, path: Path, size: tuple[int, int] | None = None, stem: str = "") -> np.ndarray:
-        return read_labels(path, size, stem)
+    def read_labels(self, path: Path, size: tuple[int, int] | None = None, image: str = "") -> np.ndarray:
+        labels = read_labels(path, size, image)
+        with reading(path):
+            check_plausible(labels)
+        return labels
+
+    def read_prediction(self, path: Path, size: tuple[int, int], image: str) -> np.ndarray:
+        return read_labels(path, size, image).clip(0)
 
     def score(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
         return instance_scores(truth, prediction)
@@ -58,14 +66,13 @@ class InstanceTask(Task[InstancePredictor]):
         return labels, labels
 
     def write(self, predictor: InstancePredictor, raster: Raster, request: Request) -> str:
-        bounds = np.array([bounds_of(region) for region in request.regions]).reshape(-1, 4)
-        if request.regions and not ((bounds[:, :2] < raster.shape) & (bounds[:, 2:] > 0)).all(axis=1).any():
+        if request.regions and not request.regions.reach((0, 0, *raster.shape)):
             raise UserError("--region lies outside it. Export the region from this image.")
         stains = stain_names(raster) if "csv" in request.paths else []
         streamed: dict[str, Callable[[], texts.TextFormat]] = {
             "geojson": texts.geojson,
             "csv": lambda: texts.csv(stem_of(request.file), raster.pixel_size, stains),
-            "coco": lambda: texts.coco(request.file.name, raster.shape),
+            "coco": lambda: texts.coco(as_text(request.file.name), raster.shape),
         }
         large = isinstance(raster, Slide) or raster.shape[0] * raster.shape[1] > LARGEST_UNSTREAMED_PIXELS
         with ExitStack() as stack:

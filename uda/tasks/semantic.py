@@ -5,16 +5,18 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from uda.evaluation.instances import check_shapes
 from uda.evaluation.semantic import semantic_scores
 from uda.inference.backend import SemanticBackend
 from uda.inference.card import ModelCard
 from uda.inference.semantic import SemanticPredictor
 from uda.io.atomic import atomic_path
-from uda.io.images import IMAGE_SUFFIXES, read_stored, write_picture
+from uda.io.images import write_picture
 from uda.io.labels import read_foreground, write_labels
 from uda.io.masks import DOUBTFUL
 from uda.io.overlays import outlined
 from uda.io.rasters import ArrayRaster, Raster, read_whole
+from uda.io.readers import IMAGE_SUFFIXES, read_stored
 from uda.tasks.base import PseudoLabels, Request, Task
 
 
@@ -26,21 +28,23 @@ class SemanticTask(Task[SemanticPredictor]):
     def predictor(self, card: ModelCard, backend: SemanticBackend) -> SemanticPredictor:
         return SemanticPredictor(card, backend)
 
-    def read_labels(self, path: Path, size: tuple[int, int] | None = None, stem: str = "") -> np.ndarray:
-        return read_foreground(path, size, stem)
+    def read_labels(self, path: Path, size: tuple[int, int] | None = None, image: str = "") -> np.ndarray:
+        return read_foreground(path, size, image)
 
-    def read_prediction(self, path: Path, size: tuple[int, int], stem: str) -> np.ndarray:
+    def read_prediction(self, path: Path, size: tuple[int, int], image: str) -> np.ndarray:
         """A mask, or probabilities as floats or from 0 to 255."""
         if path.suffix.lower() in IMAGE_SUFFIXES - {".jpg", ".jpeg"}:
-            values = read_stored(path, palette_as_ids=True).pixels.max(axis=2)
+            values = read_stored(path, as_mask=True).pixels.max(axis=2)
             if values.dtype.kind == "f" and values.max() <= 1:
                 return values
             if values.dtype == np.uint8 and values.max() > 245:
                 return values / 255
-        return read_foreground(path, size, stem)
+        return read_foreground(path, size, image) > 0
 
     def score(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
-        return semantic_scores(truth, prediction)
+        check_shapes(truth.shape, prediction.shape)
+        known = truth != DOUBTFUL
+        return semantic_scores(truth[known], prediction[known])
 
     def predict(self, predictor: SemanticPredictor, raster: Raster) -> tuple[np.ndarray, np.ndarray]:
         probability = predictor.probability(raster)

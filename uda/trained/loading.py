@@ -15,10 +15,10 @@ from uda.inference.predictor import Predictor
 from uda.io.atomic import write_bytes
 from uda.io.reading import reading
 from uda.modeling.precision import choose_device, choose_dtype
+from uda.tasks import INSTANCE
 from uda.trained.model_file import build_model, read_model
 from uda.trained.networks import TorchNetwork, for_prediction
 from uda.trained.onnx_graph import in_torch, to_onnx
-from uda.tasks import INSTANCE
 
 
 def card_of(cfg: CfgNode) -> ModelCard:

@@ -110,7 +110,7 @@ class _Graph:
 
 
 def to_onnx(network: nn.Module, card: ModelCard) -> bytes:
-    """The graph takes (1, H, W, 4) RGBA in uint8, ignores its alpha, and gives the maps. Its last layer stays in floats."""
+    """The graph takes (1, H, W, 4) RGBA bytes, ignores the alpha, and gives the maps. Its head stays in floats."""
     network, graph = for_prediction(network), _Graph()
     first, *steps, _ = _Tracer().trace(network).nodes
     names = {first: graph.add("Transpose", INPUT, perm=[0, 3, 1, 2])}

@@ -1,0 +1,61 @@
+"""The pixel size and the channels' names that a TIFF states."""
+
+import re
+import unicodedata
+
+import tifffile
+from tifffile import RESUNIT, TiffFile, TiffPage, TiffPageSeries
+
+from uda.io.images import stated_pixel_size
+
+# µm in each unit, by all the spellings that ImageJ and OME keep.
+UNITS = {
+    r"(u|μ|\\u00b5|\\u03bc)m|micro(n|meter|metre)s?": 1.0,
+    r"nm|nanomet(er|re)s?": 1e-3,
+    r"mm|millimet(er|re)s?": 1e3,
+    r"cm|centimet(er|re)s?": 1e4,
+    r"m|met(er|re)s?": 1e6,
+    r"in|inch(es)?": 25_400.0,
+}
+TAG_UNITS = {RESUNIT.INCH: "in", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm", RESUNIT.MICROMETER: "um"}
+
+
+def microns_in(unit: str) -> float:
+    """0 for what is no length, such as "pixel"."""
+    spelling = unicodedata.normalize("NFKC", unit).strip().lower()
+    return next((length for pattern, length in UNITS.items() if re.fullmatch(pattern, spelling)), 0.0)
+
+
+def _listed(value: list | dict) -> list:
+    return value if isinstance(value, list) else [value]
+
+
+def ome_pixels(tiff: TiffFile, series: TiffPageSeries) -> dict:
+    if not tiff.is_ome:
+        return {}
+    images = _listed(tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"])
+    index = next((index for index, each in enumerate(tiff.series) if each is series), 0)
+    return images[min(index, len(images) - 1)]["Pixels"]
+
+
+def pixel_size(tiff: TiffFile, page: TiffPage, ome: dict) -> float | None:
+    if "PhysicalSizeX" in ome:
+        sizes = (
+            float(ome.get(f"PhysicalSize{axis}", 0)) * microns_in(ome.get(f"PhysicalSize{axis}Unit", "um"))
+            for axis in "XY"
+        )
+        return stated_pixel_size(*sizes)
+    if aperio := re.match(r"Aperio.*\|\s*MPP\s*=\s*([\d.]+)", page.description, re.DOTALL):
+        return stated_pixel_size(float(aperio[1]))
+    # Bio-Formats writes ImageJ's header with no unit, and leaves that to the tags.
+    unit = microns_in(str((tiff.imagej_metadata or {}).get("unit") or TAG_UNITS.get(page.resolutionunit, "")))
+    return stated_pixel_size(*(dots and unit / dots for dots in page.resolution))
+
+
+def channel_names(tiff: TiffFile, series: TiffPageSeries, ome: dict, count: int) -> tuple[str, ...]:
+    names = [channel.get("Name") for channel in _listed(ome.get("Channel", []))]
+    if tiff.is_imagej:
+        names = [label.partition("\n")[0] for label in _listed(tiff.imagej_metadata.get("Labels", []))]
+    if tiff.is_qpi:
+        names = [tifffile.xml2dict(page.aspage().description).popitem()[1].get("Name") for page in series.pages]
+    return tuple(str(name or index) for index, name in enumerate(names if len(names) == count else [None] * count))

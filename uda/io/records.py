@@ -1,0 +1,99 @@
+"""What `uda predict` wrote into a folder, and from what. It replaces a file only with that proof."""
+
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from uda.errors import UserError
+from uda.io.atomic import write_json
+from uda.io.digests import file_digest
+from uda.io.reading import read_json
+
+RECORDS = ".uda"
+FILE_NAMES = {
+    "labels": "{}.tif",
+    "geojson": "{}.geojson",
+    "csv": "{}.csv",
+    "coco": "{}.json",
+    "overlay": "overlays/{}.png",
+    "probability": "probabilities/{}.tif",
+}
+
+
+def _read(path: Path) -> dict:
+    with suppress(UserError):  # a lost record proves nothing, which is safe
+        content = read_json(path)
+        return content if isinstance(content, dict) else {}
+    return {}
+
+
+def written_into(folder: Path) -> set[Path]:
+    """The predictions in a folder, which are not to be taken for images."""
+    return {
+        folder / FILE_NAMES[kind].format(path.relative_to(folder / RECORDS).as_posix().removesuffix(".json"))
+        for path in (folder / RECORDS).rglob("*.json")
+        for record in [_read(path)]
+        for kind in FILE_NAMES.keys() & record.get("files", record)
+    }
+
+
+class Record:
+    """One input's outputs. `source` is the input's digest, and `key` names the model and the options."""
+
+    def __init__(self, output: Path, name: str, source: str, key: str, overwrite: bool) -> None:
+        self.path, self.source, self.key, self.overwrite = output / RECORDS / f"{name}.json", source, key, overwrite
+        self.places = {kind: output / pattern.format(name) for kind, pattern in FILE_NAMES.items()}
+        self.stored = _read(self.path)
+        self.files: dict[str, list[str]] = self.stored.get("files", {})  # the hashes that each may have
+        self.is_current = (self.stored.get("source"), self.stored.get("key")) == (source, key)
+
+    def to_make(self, asked: Collection[str]) -> list[str]:
+        """The formats that are missing or stale. One that was not asked for is made again, lest it mislead."""
+        present = [kind for kind in FILE_NAMES if kind in self.stored.get("files", self.stored) and self._exists(kind)]
+        if not self.is_current:
+            kinds = list(dict.fromkeys([*asked, *present]))
+        else:
+            kinds = [kind for kind in asked if kind not in present or (self.overwrite and not self._is_intact(kind))]
+        self._check(kinds)
+        return kinds
+
+    @contextmanager
+    def replacing(self, kinds: Collection[str]) -> Iterator[dict[str, Path]]:
+        """Yield where to write. All files take their places together, once they are whole and recorded."""
+        scratch = self.path.with_suffix(".new")
+        paths = {kind: scratch / f"{kind}{self.places[kind].suffix}" for kind in kinds}
+        try:
+            yield paths
+            self._check(kinds)  # again, since a slide takes long enough to edit a file
+            made = {kind: [file_digest(path).hex()] for kind, path in paths.items() if path.exists()}
+            kept, replaced = self.files if self.is_current else {}, [kind for kind in kinds if self._exists(kind)]
+            if replaced:  # should this be cut short, either version is uda's own
+                either = {kind: [file_digest(self.places[kind]).hex(), *made.get(kind, [])] for kind in replaced}
+                write_json(self.path, {"source": self.source, "key": None, "files": kept | made | either})
+                for kind in replaced:
+                    self.places[kind].unlink()
+            write_json(self.path, {"source": self.source, "key": self.key, "files": kept | made})
+            for kind in made:
+                self.places[kind].parent.mkdir(parents=True, exist_ok=True)
+                paths[kind].replace(self.places[kind])
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _exists(self, kind: str) -> bool:
+        return self.places[kind].exists()
+
+    def _is_intact(self, kind: str) -> bool:
+        return file_digest(self.places[kind]).hex() in self.files.get(kind, [])
+
+    def _check(self, kinds: Collection[str]) -> None:
+        for kind in filter(self._exists, () if self.overwrite else kinds):
+            if kind not in self.files:
+                cause = "exists, and uda has no record of writing it"
+            elif self.stored["source"] != self.source:
+                cause = "was made from another image of this name"
+            elif not self._is_intact(kind):
+                cause = "has been edited since uda wrote it"
+            else:
+                continue
+            raise UserError(f"{self.places[kind]} {cause}. Choose another --output, or replace it with --overwrite.")
