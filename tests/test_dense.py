@@ -19,7 +19,7 @@ from uda.trained.loading import card_of, predictor_for
 from uda.trained.model_file import build_model, read_model
 from uda.trained.onnx_graph import in_torch, to_onnx
 
-TINY = {"INPUT.SIZE": 64, "MODEL.DENSE.WIDTHS": [4, 4, 8, 8], "SOLVER.MAX_ITER": 6, "TEACHER.ROUNDS": 2}
+TINY = {"INPUT.SIZE": 64, "MODEL.DENSE.WIDTHS": [4, 4, 8, 8], "SOLVER.MAX_ITER": 6, "TEACHER.EARLIEST_STEP": 0}
 
 
 def ideal_maps(labels):

@@ -6,7 +6,9 @@ from scipy.ndimage import distance_transform_edt
 from skimage.color import rgb2hed
 from skimage.filters import threshold_otsu
 
+import uda
 from uda import UserError
+from uda.data.crowding import pasted
 from uda.config.files import load_config
 from uda.data.batches import boxes_of
 from uda.data.patches import Crops, Patch
@@ -119,6 +121,17 @@ def test_the_renderer_erases_real_nuclei_and_draws_its_own_in_their_colour():
     assert nuclear_contrast(patches) > 0.5
     drawn = np.concatenate([patch.pixels[patch.labels > 0] for patch in patches])
     assert np.abs(drawn.mean(0) - pixels[labels > 0].mean(0)).max() < 30
+
+
+def test_pasted_nuclei_bring_their_pixels_and_hide_no_nucleus():
+    under, over = (Patch(*stained_phantom(np.random.default_rng(seed), 128)) for seed in (0, 1))
+    crowd = pasted(under, over)
+    assert under.labels.max() < crowd.labels.max() < under.labels.max() + over.labels.max()
+    assert uda.evaluate(under.labels, crowd.labels * (under.labels > 0))["pixel_f1"] > 0.99
+    added = distance_transform_edt((crowd.labels > 0) & (under.labels == 0)) > 3
+    assert np.abs(crowd.pixels[added].astype(int) - over.pixels[added]).max() <= 1
+    far = distance_transform_edt(over.labels == 0) > 4
+    assert np.array_equal(crowd.pixels[far], under.pixels[far])
 
 
 def test_doubt_is_never_taught_as_background():

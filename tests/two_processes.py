@@ -56,7 +56,7 @@ with process_group():
         with patch.object(Trainer, "take_step", signalled_step), suppress(KeyboardInterrupt):
             train("broken")
     dense = {"config": "stainteacher/dense", "target": Path(config).parent / "target", "resume": True}
-    dense["settings"] = {"MODEL.DEVICE": "cpu", "INPUT.SIZE": 64, "SOLVER.MAX_ITER": 8, "TEACHER.ROUNDS": 2}
+    dense["settings"] = {"MODEL.DEVICE": "cpu", "INPUT.SIZE": 64, "SOLVER.MAX_ITER": 8, "TEACHER.EARLIEST_STEP": 0}
     with patch.object(Trainer, "take_step", checked_step):
         uda.train(output / "dense", **dense)
     for _ in ("stopped", "to the end"):

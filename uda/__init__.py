@@ -3,5 +3,5 @@
 from uda.api import evaluate, load, train
 from uda.errors import UserError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["UserError", "evaluate", "load", "train"]

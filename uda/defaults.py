@@ -85,6 +85,7 @@ DEFAULTS = {
     "TEACHER": {
         "ROUNDS": 0,
         "START": 0.2,  # the fraction of training done before the first round
+        "EARLIEST_STEP": 0,  # no round comes before it, however short the schedule
         "VIEWS": 2,
         "KEEP_SCORES": (0.5, 0.75),  # in the first and the last round; detections above it are taught
         "DOUBT_SCORES": (0.2, 0.45),  # between the two, they are ignored
@@ -92,6 +93,7 @@ DEFAULTS = {
         "GUIDE_INPAINTING": True,
         "FADES": (1.0, 1.0, 0.7, 0.5),  # a copy of each image for each share of its nuclei's contrast
         "SCALES": (0.8, 1.4),
+        "PASTING": 0.0,  # the share of real patches that get more of their image's nuclei pasted in
     },
     "MODEL": {
         "META_ARCHITECTURE": "PDAM",

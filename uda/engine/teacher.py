@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from uda.data.batches import SegmentationBatches
+from uda.data.crowding import Crowded
 from uda.data.patches import Crops, Patch, PatchSource
 from uda.engine.processes import shared_map
 from uda.inference.predictor import Predictor
@@ -31,6 +32,7 @@ class RoundTeacher:
     ignore_doubtful: bool
     fades: Sequence[float]
     scales: Sequence[float]
+    pasting: float
 
     def teach(self, model: nn.Module, round_index: int) -> SegmentationBatches:
         keep, doubt = (
@@ -49,7 +51,7 @@ class RoundTeacher:
         return replace(
             self.batches,
             source=self.source_for([lesson for lesson, _ in taught]),
-            target=Crops(images, self.scales, STRETCH, whole=self.task.whole_images),
+            target=Crowded(Crops(images, self.scales, STRETCH, whole=self.task.whole_images), self.pasting),
         )
 
 

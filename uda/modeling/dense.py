@@ -16,6 +16,7 @@ from uda.modeling.discriminators import Features, Level
 from uda.modeling.registry import META_ARCH_REGISTRY
 
 PIXEL_MEAN, PIXEL_SCALE = 153, 1 / 64
+OFFSET_WEIGHT = 3
 LEAST_RADIUS = 3  # cells; the offsets of smaller objects weigh no more than theirs
 
 
@@ -62,7 +63,7 @@ def dense_losses(maps: Tensor, labels: Tensor, most_objects: int) -> dict[str, T
     return {
         "loss_semantic": entropy(FOREGROUND, share),
         "loss_centre": entropy(CENTRE, centredness),
-        "loss_offset": (error * weight).sum((1, 2)),
+        "loss_offset": OFFSET_WEIGHT * (error * weight).sum((1, 2)),
     }
 
 

@@ -93,7 +93,7 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
     cfg, settings, source = data.cfg, data.cfg.TEACHER, batches.source
     # A round costs a pass over the target, so a short schedule has fewer.
     rounds = min(settings.ROUNDS, max(1, round(settings.ROUNDS * cfg.SCHEDULE**0.5)))
-    starts = np.linspace(settings.START, 1, rounds, endpoint=False) * steps
+    starts = np.linspace(max(settings.START, settings.EARLIEST_STEP / steps), 1, rounds, endpoint=False) * steps
     card = replace(card_of(cfg), views=settings.VIEWS)
     return RoundTeacher(
         task=data.task,
@@ -101,12 +101,13 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
         batches=batches,
         predictor_for=lambda model, least: predictor_for(model, cfg, replace(card, score_threshold=least), dtype),
         source_for=source.update if isinstance(source, Synthesizer) else lambda _: source,
-        round_starts=sorted({max(1, int(start)) for start in starts}),
+        round_starts=sorted({max(1, int(start)) for start in starts if settings.EARLIEST_STEP < steps}),
         keep_scores=settings.KEEP_SCORES,
         doubt_scores=settings.DOUBT_SCORES,
         ignore_doubtful=settings.IGNORE_DOUBTFUL,
         fades=(1.0,) if data.task.whole_images else settings.FADES,
         scales=settings.SCALES,
+        pasting=settings.PASTING,
     )
 
 

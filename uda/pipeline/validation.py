@@ -45,6 +45,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(["SYNTHESIS.PATCHES", "SYNTHESIS.CYCLEGAN.STEPS", "SYNTHESIS.CYCLEGAN.BATCH"], _between(1)),
     "SYNTHESIS.CYCLEGAN.PADDING": _one_of("reflect", "zeros"),
     "TEACHER.ROUNDS": _between(0),
+    "TEACHER.PASTING": _between(0, 1),
     **dict.fromkeys(["TEACHER.START", "SOLVER.WARMUP"], _between(0, 0.99)),
     "MODEL.DEVICE": _one_of("auto", "cpu", "cuda"),
     "MODEL.PRECISION": _one_of("auto", "fp32", "bf16", "fp16"),

@@ -1,4 +1,4 @@
 # `uda demo`: the default recipe, as short as the phantom allows.
 _BASE_: dense.yaml
-TEACHER: {ROUNDS: 3, START: 0.4}
-SOLVER: {MAX_ITER: 400}
+TEACHER: {ROUNDS: 2}
+SOLVER: {MAX_ITER: 500}

@@ -104,7 +104,7 @@ class Tiff(Source):
         if page.photometric not in GREYS + COLOURS or page.dtype is None or page.dtype.kind not in "buif":
             kind = getattr(page.photometric, "name", page.photometric)
             raise UserError(
-                f"its pixels are of a kind that is not read ({kind}, {page.dtype}). Save it as RGB or grey."
+                f"its pixels are of a kind that is not read ({kind!s:.40}, {page.dtype}). Save it as RGB or grey."
             )
         count = max(planes.values(), default=1)
         # Four planes saved with no word on what they are get tagged as RGBA.

@@ -1,0 +1,44 @@
+"""Real nuclei pasted among others, which makes crowds whose borders are known exactly."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from uda.data.patches import Crops, Patch, pick, tidy
+
+MOST_ON_OTHERS, MOST_HIDDEN = 0.25, 0.3  # of a pasted nucleus, and of one that it is pasted on
+SOFT_EDGE = 0.8
+
+
+@dataclass(frozen=True)
+class Crowded:
+    crops: Crops
+    share: float  # of the patches
+
+    def draw(self, rng: np.random.Generator, size: int) -> Patch:
+        if not self.share:
+            return self.crops.draw(rng, size)
+        one_image = replace(self.crops, images=[pick(rng, self.crops.images)])
+        patch = one_image.draw(rng, size)
+        return pasted(patch, one_image.draw(rng, size)) if rng.random() < self.share else patch
+
+
+def pasted(under: Patch, over: Patch) -> Patch:
+    """`under` with those nuclei of `over` that find room in it."""
+    assert under.labels is not None and over.labels is not None
+    old, new = under.labels.clip(0), over.labels.clip(0)
+
+    def covered(labels: np.ndarray, flags: np.ndarray) -> np.ndarray:
+        areas = np.bincount(labels.ravel())
+        return np.bincount(labels[flags], minlength=len(areas)) / np.maximum(areas, 1)
+
+    fits = covered(new, under.labels != 0) < MOST_ON_OTHERS
+    fits[0] = False
+    hidden = covered(old, fits[new]) > MOST_HIDDEN
+    hidden[0] = False
+    fits[new[hidden[old]]] = False
+    added = fits[new]
+    opacity = cv2.GaussianBlur(added.astype(np.float32), (0, 0), SOFT_EDGE)
+    pixels = cv2.blendLinear(over.pixels, under.pixels, opacity, 1 - opacity)
+    return Patch(pixels, tidy(np.where(added, new + old.max(), under.labels)))
