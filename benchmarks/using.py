@@ -15,9 +15,9 @@ from uda.evaluation.instances import instance_scores
 from uda.io.images import write_picture
 
 
-def array(model: Path, across: int = 1, down: int = 1) -> Work:
+def array(model: str, across: int = 1, down: int = 1, pixel_size: float | None = 0.25) -> Work:
     predictor, pixels = uda.load(model), np.tile(kumar_image()[0], (down, across, 1))
-    return lambda: predictor.predict(pixels, 0.25)
+    return lambda: predictor.predict(pixels, pixel_size)
 
 
 def scoring(public: bool, across: int = 1, down: int = 1) -> Work:
@@ -29,7 +29,7 @@ def importing_torch() -> Work:
     return lambda: subprocess.run([sys.executable, "-c", "import torch, torchvision"], check=True)
 
 
-def _predicting(model: Path, scratch: tempfile.TemporaryDirectory, name: str, *options: str) -> Work:
+def _predicting(model: str, scratch: tempfile.TemporaryDirectory, name: str, *options: str) -> Work:
     def work() -> object:
         output = tempfile.mkdtemp(dir=scratch.name)
         command = [sys.executable, "-m", "uda", "predict", model, Path(scratch.name) / name, "--output", output]
@@ -42,14 +42,14 @@ def _predicting(model: Path, scratch: tempfile.TemporaryDirectory, name: str, *o
     return work
 
 
-def images_command(model: Path, count: int) -> Work:
+def images_command(model: str, count: int) -> Work:
     scratch, pixels = tempfile.TemporaryDirectory(), kumar_image()[0]
     for index in range(count):
         write_picture(Path(scratch.name) / "images" / f"{index}.png", pixels[index % 488 :][:512, :512])
     return _predicting(model, scratch, "images")
 
 
-def slide_command(model: Path, side: int) -> Work:
+def slide_command(model: str, side: int) -> Work:
     scratch = tempfile.TemporaryDirectory()
     write_slide(Path(scratch.name) / "slide.svs", side)
     return _predicting(model, scratch, "slide.svs", "--format", "geojson,csv")

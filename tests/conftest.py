@@ -71,7 +71,7 @@ def _shared_run(tmp_path_factory, name, roles, settings):
         if not (folder / "run/report.html").exists():
             write_phantom(folder, count=8)
             data = {role: folder / role for role in roles}
-            uda.train(folder / "run", resume=True, target_pixel_size=0.25, settings=settings, **data)
+            uda.train(folder / "run", resume=True, init="none", target_pixel_size=0.25, settings=settings, **data)
     return folder / "run"
 
 

@@ -9,9 +9,9 @@ from PIL import Image
 from skimage.color import rgb2hed
 
 from uda import UserError
+from uda.appearance.stains import haematoxylin
 from uda.io.labels import read_labels
 from uda.io.rasters import Slide, open_raster, read_whole
-from uda.io.stains import haematoxylin
 
 INSIDE = three_blobs() > 0
 STAINED = np.where(INSIDE[..., None], (80, 40, 120), (230, 180, 210)).astype(np.uint8)

@@ -160,7 +160,7 @@ def test_a_batch_outlives_a_bad_file_resumes_and_overwrites_nothing_foreign(trai
     (images / "a.png").write_bytes(b"broken")
     printed = cli("predict", trained, images, "--output", out, status=1)
     assert "a.png: cannot be read" in printed
-    assert "native scale" in printed
+    assert ("px wide" if (trained / "model.onnx").exists() else "native scale") in printed
     save(images / "a.png", field[0][:99, :99])
     assert "b: done before" in cli("predict", trained, images, "--output", out)
     assert "done before" not in cli("predict", trained, images, "--output", out, "--pixel-size", 0.3)

@@ -8,9 +8,9 @@ from skimage.filters import threshold_otsu
 
 import uda
 from uda import UserError
-from uda.data.crowding import pasted
 from uda.config.files import load_config
 from uda.data.batches import boxes_of
+from uda.data.crowding import pasted
 from uda.data.patches import Crops, Patch
 from uda.datasets.phantom import fluorescence_phantom, stained_phantom
 from uda.io.labels import read_labels
@@ -111,7 +111,7 @@ def test_crops_keep_labels_on_their_pixels_and_boxes_on_their_labels(seed):
 def test_the_renderer_erases_real_nuclei_and_draws_its_own_in_their_colour():
     rng = np.random.default_rng(0)
     pixels, labels = stained_phantom(rng)
-    erased = unguided_background(pixels).pixels
+    erased = unguided_background(pixels, Patch(pixels).appearance).pixels
     assert np.abs(erased[labels > 0].mean(0) - pixels[labels == 0].mean(0)).max() < 15
     glow, shapes = fluorescence_phantom(rng)
     renderer = StainRenderer(

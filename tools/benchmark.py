@@ -9,7 +9,7 @@ import typer
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks import peers, using
+from benchmarks import peers, scaling, using
 from benchmarks.harness import Row, measure
 from uda.console import console
 from uda.loading import model_file
@@ -17,12 +17,18 @@ from uda.loading import model_file
 ONE_CORE = (1, 1)
 
 
-def using_rows(model: Path) -> dict[str, Row]:
+def using_rows(model: str) -> dict[str, Row]:
     array, scoring = partial(using.array, model), using.scoring
     images, slide = partial(using.images_command, model), partial(using.slide_command, model)
     return {
         "instanseg": Row("InstanSeg's network, then 1000² px to labels", peers.instanseg, array, cores=ONE_CORE),
         "stardist": Row("StarDist's network, then 1000² px to labels", peers.stardist, array, cores=ONE_CORE),
+        "no-scale": Row(
+            "InstanSeg's network, then the same with no pixel size",
+            peers.instanseg,
+            partial(array, 1, 1, None),
+            cores=ONE_CORE,
+        ),
         "predict-10x": Row("1000² px to labels, then ten times as many", array, partial(array, 5, 2), cores=ONE_CORE),
         "slide": Row(
             "InstanSeg's network on a 64th of it, then an 8000² slide to GeoJSON and CSV",
@@ -46,7 +52,21 @@ def using_rows(model: Path) -> dict[str, Row]:
     }
 
 
-def detectron2_rows(model: Path) -> dict[str, Row]:
+def scaling_rows() -> dict[str, Row]:
+    rows = {
+        name: Row(
+            f"`uda {words}`: 16 images, then 160", *(partial(scaling.command, name, n) for n in (16, 160)), 1, 1, 0
+        )
+        for name, words in scaling.COMMANDS.items()
+    }
+    for kind in ("geojson", "rle", "region"):
+        usual = partial(scaling.reading, kind, 20)
+        rows[f"{kind}-objects"] = Row("1,000 objects, then 10,000", usual, partial(scaling.reading, kind, 200), 3)
+        rows[f"{kind}-vertices"] = Row("30 vertices each, then 300", usual, partial(usual, 300), 3)
+    return rows
+
+
+def detectron2_rows(model: str) -> dict[str, Row]:
     from benchmarks import mask_rcnn, training
 
     table = {}
@@ -69,8 +89,8 @@ def detectron2_rows(model: Path) -> dict[str, Row]:
     return table | {
         "predict": Row(
             "A Kumar image to labels: stock, then ours",
-            partial(mask_rcnn.stock_prediction, model),
-            partial(mask_rcnn.our_prediction, model),
+            partial(mask_rcnn.stock_prediction, Path(model)),
+            partial(mask_rcnn.our_prediction, Path(model)),
             5,
         ),
         "deform": Row(
@@ -88,10 +108,12 @@ def detectron2_rows(model: Path) -> dict[str, Row]:
 
 
 def main(
-    model: Annotated[Path, typer.Argument(help="A run or model file. One of Mask R-CNN adds Detectron2's rows.")],
+    model: Annotated[
+        str, typer.Argument(help="`nuclei`, a run or a model file. One of Mask R-CNN adds Detectron2's rows.")
+    ],
     only: Annotated[list[str] | None, typer.Argument(help="The rows to run; else all.")] = None,
 ) -> None:
-    table = using_rows(model) | ({} if model_file(model).suffix == ".onnx" else detectron2_rows(model))
+    table = using_rows(model) | scaling_rows() | ({} if model_file(model).suffix == ".onnx" else detectron2_rows(model))
     for name in only or table:
         baseline, ours = measure(table[name])
         ratio = ours.median / baseline.median / table[name].repeats

@@ -13,11 +13,21 @@ if TYPE_CHECKING:
     from uda.inference.predictor import Predictor
 
 
-def load(path: str | Path, *, device: str = "auto", tile: int | None = None, views: int | None = None) -> Predictor:
-    """Open a run folder or a model file. `views`, from 1 to 8, is how many flips and turns are averaged."""
+def load(
+    path: str | Path,
+    *,
+    device: str = "auto",
+    tile: int | None = None,
+    views: int | None = None,
+    stain: str | None = None,
+) -> Predictor:
+    """Open "nuclei", which comes with uda, a run folder or a model file.
+
+    `views`, from 1 to 8, is how many flips and turns are averaged. `stain` overrules what images look like.
+    """
     from uda.loading import load_predictor
 
-    return load_predictor(Path(path), device, tile, views)
+    return load_predictor(path, device, tile, views, stain)
 
 
 def evaluate(

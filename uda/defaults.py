@@ -33,6 +33,7 @@ DEFAULTS = {
         "TARGET": "",
         "TEST": "",
         "CHANNEL": "",
+        "STAIN": "auto",  # of the target: he, ihc, brightfield or fluorescence; "any" for a model that expects none
         # The next five are found from the files when left at 0 or auto.
         "SOURCE_PIXEL_SIZE": 0.0,
         "TARGET_PIXEL_SIZE": 0.0,
@@ -52,6 +53,8 @@ DEFAULTS = {
         "SOURCE_STRETCH": 1.6,
         "SCALES": (0.8, 1.25),  # of target and stored synthetic images
         "AUGMENTATION": 1.0,
+        "RESTAINING": 0.0,  # the share of labelled patches that are given another stain
+        "ARTEFACTS": 0.0,  # and that get ink, a fold, dust, red cells or stained membranes
     },
     "SYNTHESIS": {
         "NAME": "",  # a registered synthesizer; with none, the source is used as it is
@@ -80,6 +83,7 @@ DEFAULTS = {
             "DARKNESS": (0.65, 1.4),
             "TEXTURE": 1.0,
             "MARGIN": 0.7,
+            "SOURCE_SHARE": 0.0,  # of its patches, which are the source's own and not rendered
         },
     },
     "TEACHER": {
@@ -150,6 +154,7 @@ DEFAULTS = {
         "GRADIENT_CLIP": 5.0,
     },
     "TEST": {
+        "DIAMETER": 0.0,  # above 0, each image with no pixel size is scaled until its nuclei are about this wide
         "TILE": 1024,
         "TILE_MARGIN": 48,
         "VIEWS": 1,

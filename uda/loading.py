@@ -6,14 +6,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from uda.errors import UserError, require_training
-from uda.inference.card import ONNX_FILE, WEIGHTS_FILE
+from uda.inference.card import ONNX_FILE, WEIGHTS_FILE, model_place
 from uda.inference.dense import DenseBackend, Network
 from uda.inference.predictor import Predictor
 from uda.tasks import INSTANCE
 
 
-def model_file(path: Path) -> Path:
+def model_file(model: str | Path) -> Path:
     """A model file as it is, or that of a run folder which predicts fastest."""
+    path = model_place(model)
     if not path.is_dir():
         return path
     for name in (ONNX_FILE, WEIGHTS_FILE):
@@ -23,18 +24,23 @@ def model_file(path: Path) -> Path:
 
 
 def load_predictor(
-    path: Path, device: str = "auto", tile: int | None = None, views: int | None = None, device_index: int = 0
+    model: str | Path,
+    device: str = "auto",
+    tile: int | None = None,
+    views: int | None = None,
+    stain: str | None = None,
+    device_index: int = 0,
 ) -> Predictor:
     if device not in ("auto", "cpu", "cuda"):
         raise UserError(f"device must be auto, cpu or cuda, not {device!r}.")
-    path = model_file(path)
+    path = model_file(model)
     if path.suffix.lower() != ".onnx":
         if not path.exists():
             raise UserError(f"{path}: no such file.")
         require_training(f"Opening {path.name}")
         from uda.trained.loading import load_weights
 
-        return load_weights(path, device, tile, views, device_index)
+        return load_weights(path, device, tile, views, stain, device_index)
 
     from uda.inference.onnx_file import OnnxNetwork
 
@@ -45,7 +51,7 @@ def load_predictor(
         from uda.trained.onnx_graph import on_gpu
 
         network = on_gpu(stored, device, device_index)
-    card = stored.card.with_options(tile, views)
+    card = stored.card.with_options(tile, views, stain)
     return INSTANCE.predictor(card, DenseBackend(network, card))
 
 

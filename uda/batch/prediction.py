@@ -35,6 +35,7 @@ class PredictOptions:
     region: Path | None = None
     data_root: Path | None = None
     overwrite: bool = False
+    diameter: float | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,6 @@ class _Input:
 class _Outcome(NamedTuple):
     message: str
     failed: bool = False
-    scale_assumed: bool = False
 
 
 def predict_files(
@@ -112,29 +112,22 @@ class _Batch:
 
             self.regions = Regions(options.region)
         digests = [file_digest(path).hex() for path in filter(None, (model, options.region))]
-        self.key = fingerprint(digests, card.tile, card.views, options.channel)
+        self.key = fingerprint(
+            digests, card.tile, card.views, card.modality, card.stain, options.channel, options.diameter
+        )
 
     def run(self, files: Sequence[_Input]) -> list[str]:
         """What went wrong."""
-        failures, said_scale = [], False
+        failures = []
         for small, group in groupby(files, _is_small):
             alike = list(group)
             outcomes = ordered_map(self._attempt, alike, small and self.predictor.threaded)
             for file, outcome in zip(alike, outcomes, strict=True):
-                if outcome.scale_assumed and not said_scale:
-                    said_scale = True
-                    say(self._assumed_scale(file))
                 if outcome.failed:
                     failures.append(outcome.message)
                 else:
                     say(f"{file.name}: {outcome.message}")
         return failures
-
-    def _assumed_scale(self, file: _Input) -> str:
-        known = self.predictor.pixel_size
-        unknown = f"{file.name} is unknown (give --pixel-size)" if known else "the model is unknown"
-        size = f" ({known:.3g} µm a pixel)" if known else ""
-        return f"The pixel size of {unknown}, so its native scale is taken to be the training target's{size}."
 
     def _attempt(self, file: _Input) -> _Outcome:
         try:
@@ -155,7 +148,16 @@ class _Batch:
         raster.pixel_size = options.pixel_size or raster.pixel_size or file.pixel_size
         journal = record.path.with_suffix(".tiles")
         with record.replacing(kinds) as paths:
-            request = Request(file.name, file.path, paths, self.regions, journal, fingerprint(key, record.source))
+            request = Request(
+                file.name,
+                file.path,
+                paths,
+                self.regions,
+                card.stain,
+                options.diameter,
+                journal,
+                fingerprint(key, record.source),
+            )
             found = self.task.write(self.predictor, raster, request)
         journal.unlink(missing_ok=True)
-        return _Outcome(found, scale_assumed=not (self.task.whole_images or (raster.pixel_size and card.pixel_size)))
+        return _Outcome(found)

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -12,13 +12,17 @@ DataRoot = Annotated[Path | None, Option(metavar="DIR", help="Where named datase
 Channel = Annotated[
     str | None, Option(metavar="C", help="The nuclear channel of multi-channel images: its name, or its index from 0.")
 ]
-Config = Annotated[str | None, Option(metavar="NAME|FILE", help="Such as pdam/tnbc_cpu; else stainteacher/dense.")]
+Config = Annotated[str | None, Option(metavar="NAME|FILE", help="Such as pdam/tnbc_cpu; else the default recipe.")]
 Source = Annotated[
     str | None, Option(metavar="DIR", help="Labelled images, if you have any: a folder, or a name such as bbbc039.")
 ]
 Target = Annotated[str | None, Option(metavar="DIR", help="Unlabelled images or slides to adapt to.")]
 PixelSize = Annotated[
     float | None, Option(metavar="UM", min=0.01, max=8, help="µm a pixel, in place of what the files say.")
+]
+Stain = Annotated[
+    Literal["auto", "he", "ihc", "brightfield", "fluorescence"] | None,
+    Option(help="In place of what the images look like."),
 ]
 Seed = Annotated[int | None, Option(metavar="N")]
 Schedule = Annotated[

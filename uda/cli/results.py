@@ -6,15 +6,19 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from uda.cli.options import Channel, DataRoot, Output, PixelSize
+from uda.cli.options import Channel, DataRoot, Output, PixelSize, Stain
 
 
 def predict(
-    model: Annotated[Path, Argument(help="A run folder or a model file.")],
+    model: Annotated[str, Argument(help="`nuclei`, which comes with uda, a run folder or a model file.")],
     inputs: Annotated[list[str], Argument(help="Images, slides, folders or named datasets.")],
     output: Output,
     formats: Annotated[str, Option("--format", help="Any of labels,geojson,csv,coco,overlay,probability.")] = "labels",
     pixel_size: PixelSize = None,
+    diameter: Annotated[
+        float | None, Option(metavar="PX", min=3, max=400, help="The width of a typical nucleus.")
+    ] = None,
+    stain: Stain = None,
     tile: Annotated[int | None, Option(metavar="PX", help="The side of a tile.")] = None,
     views: Annotated[int | None, Option(min=1, max=8, help="How many flips and turns to average.")] = None,
     channel: Channel = None,
@@ -30,9 +34,9 @@ def predict(
     from uda.loading import load_predictor, model_file
 
     options = PredictOptions(
-        formats.lower().replace(",", " ").split(), pixel_size, channel, region, data_root, overwrite
+        formats.lower().replace(",", " ").split(), pixel_size, channel, region, data_root, overwrite, diameter
     )
-    predictor = load_predictor(model, device, tile, views, int(os.environ.get("LOCAL_RANK", 0)))
+    predictor = load_predictor(model, device, tile, views, stain, int(os.environ.get("LOCAL_RANK", 0)))
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         predict_files(predictor, model_file(model), inputs, output, options)
         return

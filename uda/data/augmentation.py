@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from uda.io.stains import HED_FROM_RGB, RGB_FROM_HED, optical_density
+from uda.appearance.stains import HED_FROM_RGB, RGB_FROM_HED, optical_density
 
 
 def augment(images: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:

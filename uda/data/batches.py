@@ -1,6 +1,6 @@
 """Training batches. Each is a function of its random generator, so a resumed run sees the same ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -42,12 +42,14 @@ class SegmentationBatches:
     target_count: int
     sizes: Sequence[int]
     augmentation: float
+    vary: Callable[[np.random.Generator, Patch], Patch] | None = None
 
     def __call__(self, rng: np.random.Generator, progress: float) -> Batch:
         size = int(rng.choice(self.sizes))
         patches = [self.source.draw(rng, size) for _ in range(self.source_count)]
         if self.target is not None:
             patches += [self.target.draw(rng, size) for _ in range(self.target_count)]
+        patches = [self.vary(rng, patch) for patch in patches] if self.vary else patches
         labels = np.stack([patch.labels for patch in patches if patch.labels is not None])
         images = augment(np.stack([patch.pixels for patch in patches]), self.augmentation, rng)
         return {

@@ -1,18 +1,20 @@
 """Datasets as the arrays that training draws from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from uda.appearance import appearance_of
+from uda.appearance.stains import tissue
 from uda.data.patches import Patch
 from uda.datasets.samples import Dataset, ImageSet, LabelReader
 from uda.errors import UserError
 from uda.io.images import resize, resize_labels
 from uda.io.rasters import Raster, open_raster, read_whole, thumbnail
-from uda.io.stains import tissue
+from uda.io.reading import reading as reading_file
 
 CACHE_BYTES = 2**30
 TILE = 512
@@ -28,9 +30,15 @@ class Reading:
     zoom: float = 1.0
     pixel_size: float | None = None  # files that state another are rescaled to this
     square: int | None = None  # semantic models see each whole image at this size
+    stain: str = "auto"
+    zoom_of: Callable[[Raster], float] | None = None  # in place of `zoom` and `pixel_size`
+    diameter: float = 0.0  # likewise: each labelled image is scaled to this median object
 
     def open(self, path: Path) -> tuple[Raster, float]:
         raster = open_raster(path, self.modality, self.channel)
+        if self.zoom_of:
+            with reading_file(path):
+                return raster, self.zoom_of(raster)
         ratio = raster.pixel_size / self.pixel_size if raster.pixel_size and self.pixel_size else 1.0
         return raster, self.zoom * (1.0 if abs(ratio - 1) < 0.05 else ratio)
 
@@ -56,8 +64,10 @@ class LabelledImages(Sequence[Patch]):
         sample = self.samples[index]
         assert sample.image and sample.mask, "datasets are checked before they are loaded"
         raster, zoom = self.reading.open(sample.image)
-        pixels = self.reading.shown(raster, read_whole(raster, zoom))
         labels = self.read_labels(sample.mask, raster.shape, sample.known_as)
+        if self.reading.diameter and labels.max() > 0:
+            zoom = min(self.reading.diameter / np.sqrt(np.median(np.bincount(labels[labels > 0])[1:]) * 4 / np.pi), 4)
+        pixels = self.reading.shown(raster, read_whole(raster, zoom))
         patch = Patch(pixels, resize_labels(labels.astype(np.int32), *pixels.shape[:2]))
         if self._cached_bytes < CACHE_BYTES:
             self._cache[index] = patch
@@ -67,6 +77,10 @@ class LabelledImages(Sequence[Patch]):
 
 def load_unlabelled(images: ImageSet, reading: Reading, most_pixels: int) -> list[Patch]:
     """Whole images while they fit in `most_pixels`; beyond that, tiles of tissue drawn evenly from each file."""
+    if images.parts:
+        return [
+            patch for part in images.parts for patch in load_unlabelled(part, reading, most_pixels // len(images.parts))
+        ]
     rng = np.random.default_rng(0)
     most_files = max(1, most_pixels // (reading.square or TILE // 2) ** 2)
     paths = [images.images[index] for index in rng.permutation(len(images.images))[:most_files]]
@@ -80,7 +94,9 @@ def load_unlabelled(images: ImageSet, reading: Reading, most_pixels: int) -> lis
             parts = _tissue_tiles(raster, zoom, share, rng)
         parts = [reading.shown(raster, part) for part in parts]
         parts = [part for part in parts if reading.square or tissue(part, raster.fluorescent).any()]
-        patches += map(Patch, parts)
+        if parts:
+            look = appearance_of(np.vstack(parts[:16]), raster.fluorescent, reading.stain)
+            patches += [Patch(part, None, look) for part in parts]
         most_pixels -= sum(part.size // 3 for part in parts)
     if not patches:
         raise UserError(f"The images of {images.name} are blank. Give images or slides that show tissue.")

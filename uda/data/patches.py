@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, TypeVar
 
 import cv2
 import numpy as np
 
+from uda.appearance import Appearance, appearance_of
 from uda.io.masks import DOUBTFUL
 from uda.io.runs import Runs
 
@@ -19,6 +21,11 @@ MOST_TRIES = 20
 class Patch:
     pixels: np.ndarray  # (H, W, 3) uint8
     labels: np.ndarray | None = None  # (H, W) int32
+    known_look: Appearance | None = None
+
+    @cached_property
+    def appearance(self) -> Appearance:
+        return self.known_look or appearance_of(self.pixels)
 
 
 class PatchSource(Protocol):
@@ -28,6 +35,13 @@ class PatchSource(Protocol):
 
 def pick(rng: np.random.Generator, items: Sequence[T]) -> T:
     return items[int(rng.integers(len(items)))]
+
+
+def by_area(items: Sequence[T], pixels: Sequence[np.ndarray]) -> list[T]:
+    """Larger images repeated, so that picking one evenly picks every pixel about as often."""
+    unit = max(min((each.size for each in pixels), default=1), 3 * 256**2)
+    counts = [max(1, round(each.size / unit)) for each in pixels]
+    return [item for item, count in zip(items, counts, strict=True) for _ in range(count)]
 
 
 def log_uniform(rng: np.random.Generator, bounds: Sequence[float]) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import binary_fill_holes
 from skimage.filters import threshold_otsu
 
-from uda.io.stains import haematoxylin
+from uda.appearance.stains import haematoxylin
 
 SIDE = 512
 

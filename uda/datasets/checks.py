@@ -55,7 +55,7 @@ def survey(
     for sample in track(dataset.samples, f"Checking {dataset.name}"):
         shape = None
         try:
-            shape = _survey_image(found, sample, channel, channel_problems)
+            shape = _survey_image(found, sample, channel, modality, channel_problems)
             if labelled:
                 with reading(sample.image or Path()):
                     check_size(*shape)
@@ -70,19 +70,19 @@ def survey(
         except UserError as error:
             found.problems.append(str(error))
     # One dark tile among stained ones is no false-colour image, and needs no channel.
-    found.problems += [
-        text for rgb, text in channel_problems if not rgb or BRIGHTFIELD not in (modality, found.modality)
-    ]
+    found.problems += [text for rgb, text in channel_problems if not rgb or found.modality != BRIGHTFIELD]
     found.digest = digest.hexdigest()
     return found
 
 
-def _survey_image(found: Survey, sample: Sample, channel: str | None, channel_problems: list) -> tuple[int, int]:
+def _survey_image(
+    found: Survey, sample: Sample, channel: str | None, expected: str, channel_problems: list
+) -> tuple[int, int]:
     assert sample.image
     source = open_source(sample.image)
     with reading(sample.image):
         stored = sample_of(source)
-    shape, pixel_size, modality = source.levels[0], source.pixel_size, modality_of(stored)
+    shape, pixel_size, modality = source.levels[0], source.pixel_size, modality_of(stored, expected)
     kind = f"{stored.pixels.dtype} {'RGB' if stored.channels == RGB else ', '.join(stored.channels)}"
     kind += " slide" * source.streams
     try:

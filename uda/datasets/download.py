@@ -39,6 +39,23 @@ ORIGINS = {
         directions="Get the training data from https://monuseg.grand-challenge.org/Data/ and put its "
         "'Tissue Images' and 'Annotations' folders in kumar/ under your data root.",
     ),
+    "bbbc038": Origin(
+        "Caicedo et al., Nat. Methods 2019. CC0.",
+        directions="Sort the training images of the 2018 Data Science Bowl into bbbc038/fluorescence, with images/ "
+        "and masks/, and bbbc038/stained under your data root.",
+    ),
+    "cryonuseg": Origin(
+        "Mahbod et al., Comput. Biol. Med. 2021. Reported as CC BY-NC-SA 4.0: no commercial use.",
+        directions="Put its images/ and masks/ in cryonuseg/ under your data root.",
+    ),
+    "dapi": Origin(
+        "Mahbod et al., Diagnostics 2021. Apache-2.0.",
+        directions="Put bone and kidney in dapi/train and liver in dapi/test, each with images/ and masks/.",
+    ),
+    "ihc": Origin(
+        "Ghahremani et al. (DeepLIIF), Nat. Mach. Intell. 2022. Non-commercial academic use.",
+        directions="Put its fields in ihc/labelled, with images/ and masks/, and ihc/unlabelled.",
+    ),
     "polyp": Origin(
         "Jha et al. 2020; Bernal et al. 2012, 2015. For research and education only.",
         directions="Follow the links at https://github.com/DengPingFan/PraNet and put TrainDataset and "

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import skimage
+
 from uda.console import say
 from uda.datasets.layouts import join, read_folder
 from uda.datasets.pairing import list_masks, pair
@@ -101,15 +103,46 @@ def _polyp(folder: Path) -> Splits:
     return splits
 
 
-NAMED: dict[str, Callable[[Path], Splits]] = {"bbbc039": _bbbc039, "tnbc": _tnbc, "kumar": _kumar, "polyp": _polyp}
+def _by_folder(*splits: str) -> Callable[[Path], Splits]:
+    def read(folder: Path) -> Splits:
+        found = {split: read_folder(folder / split) for split in splits if (folder / split).is_dir()}
+        return found | {"all": join("", list(found.values()))}
+
+    return read
+
+
+def _cryonuseg(folder: Path) -> Splits:
+    return dict.fromkeys(("test", "all"), replace(read_folder(folder), pixel_size=PIXEL_SIZE_AT_40X))
+
+
+NAMED: dict[str, Callable[[Path], Splits]] = {
+    "bbbc038": _by_folder("fluorescence", "stained"),
+    "bbbc039": _bbbc039,
+    "cryonuseg": _cryonuseg,
+    "dapi": _by_folder("train", "test"),
+    "ihc": _by_folder("labelled", "unlabelled"),
+    "kumar": _kumar,
+    "polyp": _polyp,
+    "tnbc": _tnbc,
+}
 
 
 def is_named(spec: str) -> bool:
-    return spec.partition(":")[0].lower() in NAMED and not Path(spec).exists()
+    return re.split(r"[:+]", spec)[0].lower() in NAMED and not Path(spec).exists()
+
+
+def _part(spec: str, data_root: Path | None, split: str, with_masks: bool) -> Dataset:
+    """Of a name such as `tnbc:train+skimage+slides/a.svs`, where paths count from the data root."""
+    if spec == "skimage":
+        spec = str(Path(skimage.__file__).with_name("data") / "ihc.png")
+    return find_dataset(spec if is_named(spec) else str(root_folder(spec, data_root)), data_root, split, with_masks)
 
 
 def find_dataset(spec: str, data_root: Path | None = None, split: str = "train", with_masks: bool = True) -> Dataset:
     """A folder, or a name such as `kumar:test`. A name with no split of its own takes `split`."""
+    if is_named(spec) and "+" in spec:
+        parts = [_part(part, data_root, split, with_masks) for part in spec.split("+")]
+        return replace(join(spec, parts), parts=tuple(parts))
     if is_named(spec):
         name, _, chosen = spec.lower().partition(":")
         dataset = _named_split(name, chosen or split, data_root)

@@ -31,9 +31,15 @@ class Dataset:
     pixel_size: float | None = None
     problems: list[str] = field(default_factory=list)  # faults of pairing, which matter only with labels
     left_out: list[Path] = field(default_factory=list)  # files under its folder that are not used, and are no litter
+    parts: tuple["Dataset", ...] = ()  # if it joins several
 
     def unlabelled(self) -> "ImageSet":
-        return ImageSet(self.name, [sample.image for sample in self.samples if sample.image], self.pixel_size)
+        return ImageSet(
+            self.name,
+            [sample.image for sample in self.samples if sample.image],
+            self.pixel_size,
+            tuple(part.unlabelled() for part in self.parts),
+        )
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class ImageSet:
     name: str
     images: list[Path]
     pixel_size: float | None = None
+    parts: tuple["ImageSet", ...] = ()  # each gets an equal share of the pixels that training may hold
 
 
 def evenly_spaced(length: int, most: int) -> list[int]:

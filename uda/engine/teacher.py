@@ -9,7 +9,7 @@ from torch import nn
 
 from uda.data.batches import SegmentationBatches
 from uda.data.crowding import Crowded
-from uda.data.patches import Crops, Patch, PatchSource
+from uda.data.patches import Crops, Patch, PatchSource, by_area
 from uda.engine.processes import shared_map
 from uda.inference.predictor import Predictor
 from uda.synthesis.synthesizer import Lesson
@@ -42,12 +42,17 @@ class RoundTeacher:
         predictor = self.predictor_for(model, doubt)
 
         def label(image: Patch) -> tuple[Lesson, list[Patch]]:
-            lesson = Lesson(image.pixels, *self.task.pseudo_labels(predictor, image.pixels, keep, doubt))
+            lesson = Lesson(
+                image.pixels,
+                *self.task.pseudo_labels(predictor, image.pixels, image.appearance, keep, doubt),
+                image.appearance,
+            )
             labels = lesson.labels if self.ignore_doubtful else lesson.labels.clip(0)
             return lesson, [Patch(_faded(lesson, contrast), labels) for contrast in self.fades]
 
         taught = shared_map(label, self.target, f"Teacher, round {round_index + 1}")
         images = [image for _, versions in taught for image in versions]
+        images = by_area(images, [image.pixels for image in images])
         return replace(
             self.batches,
             source=self.source_for([lesson for lesson, _ in taught]),

@@ -13,7 +13,7 @@ FULL_COVERAGE = 0.6
 
 
 def overlap_counts(found: np.ndarray, surely_stained: np.ndarray, maybe_stained: np.ndarray) -> dict[str, float]:
-    """The share of the haematoxylin that nuclei cover, and the share of the nuclei that lies on some."""
+    """The share of the nuclear stain that nuclei cover, and the share of the nuclei that lies on some."""
     return {"coverage": _share(found[surely_stained]), "purity": _share(maybe_stained[found])}
 
 
@@ -23,6 +23,7 @@ def _share(flags: np.ndarray) -> float:
 
 def health_score(images: Sequence[Mapping[str, float]]) -> dict[str, float]:
     """The mean of each part over the images, and their "score"."""
+    images = [image for image in images if image] or [{"agreement": 0.0}]
     return _scored({name: float(np.mean([image[name] for image in images])) for name in images[0]})
 
 

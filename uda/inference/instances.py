@@ -2,27 +2,32 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from uda.appearance import Appearance
+from uda.appearance.stains import GLASS, tissue
 from uda.console import say, track
 from uda.cores import ordered_map
+from uda.datasets.named import PIXEL_SIZE_AT_40X
 from uda.errors import UserError
 from uda.inference.backend import Backend
 from uda.inference.card import ModelCard
 from uda.inference.predictor import Predictor
+from uda.inference.scale import GOOD_SIZES, estimate_diameter
 from uda.inference.tiling import Tile, plan_tiles
 from uda.io.images import resize, resize_labels
 from uda.io.nuclei import Mosaic, Nuclei
 from uda.io.rasters import Raster, Slide
 from uda.io.runs import Runs, Window
-from uda.io.stains import GLASS, haematoxylin, tissue
 
 if TYPE_CHECKING:
     from uda.io.annotations.regions import Regions
 
-LARGEST_RESCALING = 8
+LARGEST_RESCALING, LARGEST_GUESS = 8, 4
+USUAL_DIAMETER, SMALLEST_DIAMETER = 23, 3.5
 GLIMPSE = 128
 SMALLEST_AREA = 8
 # Two tiles may place one nucleus on different sides of their seam, so both look this far across it.
@@ -39,8 +44,9 @@ class _Sighting:
     stains: dict[str, np.ndarray]
 
 
-def stain_names(raster: Raster) -> list[str]:
-    return ["intensity" if raster.fluorescent else "haematoxylin"]
+class Scale(NamedTuple):
+    zoom: float  # how much an image is enlarged before the model sees it
+    note: str = ""  # what was assumed or estimated
 
 
 class InstancePredictor(Predictor):
@@ -52,14 +58,42 @@ class InstancePredictor(Predictor):
         return self.find_nuclei(self.raster(image, pixel_size)).labels()
 
     def zoom_for(self, pixel_size: float | None) -> float:
-        """How much an image is enlarged before the model sees it."""
-        ratio = pixel_size / self.pixel_size if pixel_size and self.pixel_size else 1.0
-        if not 1 / LARGEST_RESCALING <= ratio <= LARGEST_RESCALING:
+        """By the pixel size alone. A model whose target stated none works as if at 40×."""
+        if not pixel_size:
+            return self.card.zoom
+        own = self.pixel_size or PIXEL_SIZE_AT_40X * self.card.zoom
+        if not 1 / LARGEST_RESCALING <= (ratio := pixel_size / own) <= LARGEST_RESCALING:
             raise UserError(
                 f"{pixel_size:g} µm a pixel is over {LARGEST_RESCALING} times off the model's "
-                f"{self.pixel_size:g}. Give the right value with --pixel-size."
+                f"{own:g}. Give the right value with --pixel-size."
             )
-        return (1.0 if abs(ratio - 1) < 0.05 else ratio) * self.card.zoom
+        return (1.0 if abs(np.log(ratio)) < (0.22 if self.card.diameter else 0.05) else ratio) * self.card.zoom
+
+    def scale_of(self, raster: Raster, diameter: float | None = None) -> Scale:
+        """By `diameter`, else by the pixel size, else by estimate.
+
+        Cultured nuclei can be far wider than sectioned ones, so in fluorescence an estimate checks the pixel size.
+        """
+        usual, zoom = self.card.diameter, 1.0 if diameter else self.zoom_for(raster.pixel_size)
+        if diameter:
+            return Scale((usual or USUAL_DIAMETER) / diameter)
+        if raster.pixel_size and not (usual and raster.fluorescent):
+            return Scale(zoom)
+        if not usual:
+            return Scale(zoom, "no pixel size, so its native scale is taken to be the training target's")
+        found = estimate_diameter(partial(self._objects, raster.fluorescent), raster, usual)
+        if not found:
+            return Scale(zoom)
+        if found < SMALLEST_DIAMETER:
+            raise UserError(f"its nuclei are about {found:.0f} px wide, too few to outline. Give a finer image.")
+        if not GOOD_SIZES[0] <= found * zoom / usual <= GOOD_SIZES[1]:
+            zoom = 1.0 if GOOD_SIZES[0] <= found / usual <= GOOD_SIZES[1] else min(usual / found, LARGEST_GUESS)
+        return Scale(zoom, f"about {found:.0f} px wide, seen at {zoom:.2g}×")
+
+    def _objects(self, fluorescent: bool, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        labels, scores = self.backend.find(self._as_trained(pixels, fluorescent), pixels.shape[:2])
+        areas = Nuclei(Runs.of(labels), scores).area
+        return areas[areas >= SMALLEST_AREA], scores[areas >= SMALLEST_AREA]
 
     def find_nuclei(self, raster: Raster, zoom: float | None = None) -> Mosaic:
         mosaic = Mosaic(raster.shape)
@@ -73,14 +107,14 @@ class InstancePredictor(Predictor):
         raster: Raster,
         regions: "Regions | None" = None,
         zoom: float | None = None,
-        measured: bool = False,
+        measured: Appearance | None = None,
         title: str = "",
     ) -> Iterator[Nuclei]:
         """Add each tile's nuclei to `mosaic` and yield them, beginning with any that its store already holds.
 
-        With `regions`, only the nuclei centred in them count. With `measured`, their stain is measured.
+        With `regions`, only the nuclei centred in them count. With `measured`, its stains are.
         """
-        zoom = zoom or self.zoom_for(raster.pixel_size)
+        zoom = zoom or self.scale_of(raster).zoom
         height, width = (max(1, round(side * zoom)) for side in raster.shape)
         tiles = plan_tiles((height, width), self.card.tile, self.card.tile_margin, self.backend.grid)
         to_native = np.tile(np.divide(raster.shape, (height, width)), 2)
@@ -103,13 +137,14 @@ class InstancePredictor(Predictor):
                 yield nuclei
 
     def _look(
-        self, raster: Raster, tile: Tile, window: Window, regions: "Regions | None", measured: bool
+        self, raster: Raster, tile: Tile, window: Window, regions: "Regions | None", measured: Appearance | None
     ) -> _Sighting | None:
         size = (window[2] - window[0], window[3] - window[1])
         if 0 in size or (regions and not regions.reach(window)) or _is_glass(raster, window):
             return None
         pixels = raster.read(window, tile.size)
-        allowed = tissue(255 - pixels if raster.fluorescent else pixels, raster.fluorescent)
+        dark_on_light = 255 - pixels if raster.fluorescent else pixels
+        allowed = tissue(dark_on_light, raster.fluorescent)
         if not allowed.any():
             return None
         labels, scores = self.backend.find(self._as_trained(pixels, raster.fluorescent), size)
@@ -123,10 +158,9 @@ class InstancePredictor(Predictor):
         kept &= 2 * runs.totals(on_tissue * runs.length, len(found)) > found.area
         if regions:
             kept &= regions.contain(window, y + window[0], x + window[1])
-        stains = {}
-        if measured:
-            stain = pixels[..., 0] / np.float32(255) if raster.fluorescent else haematoxylin(pixels)
-            stains[stain_names(raster)[0]] = resize(stain, *size)
+        stains = {
+            name: resize(plane, *size) for name, plane in (measured.measure(dark_on_light) if measured else {}).items()
+        }
         return _Sighting(window, found.only(kept), stains)
 
 

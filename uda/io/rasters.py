@@ -4,8 +4,10 @@ from itertools import product
 from pathlib import Path
 from typing import Protocol
 
+import cv2
 import numpy as np
 
+from uda.cores import ordered_map
 from uda.io.images import Source, StoredImage, resize
 from uda.io.intensity import Display, choose_display, to_rgb8
 from uda.io.readers import open_source
@@ -13,6 +15,7 @@ from uda.io.reading import reading
 from uda.io.runs import Window
 
 SAMPLE_VALUES = 2**24
+OVERVIEW_SIDE = 256
 SAMPLE_BLOCKS = 8  # along each side
 
 
@@ -97,11 +100,41 @@ def thumbnail(raster: Raster, longest_side: int) -> np.ndarray:
     """A reduced view, read in blocks so that a slide with no pyramid also fits in memory."""
     height, width = raster.shape
     step = -(-max(height, width) // longest_side)
-    block = step * max(1, 4096 // step)
+    block = step * max(1, 2048 // step)
     view = np.empty((-(-height // step), -(-width // step), 3), np.uint8)
-    for top in range(0, height, block):
-        for left in range(0, width, block):
-            part = view[top // step : (top + block) // step, left // step : (left + block) // step]
-            window = (top, left, min(top + block, height), min(left + block, width))
-            part[:] = raster.read(window, (part.shape[0], part.shape[1]))
+
+    def fill(corner: tuple[int, int]) -> None:
+        top, left = corner
+        part = view[top // step : (top + block) // step, left // step : (left + block) // step]
+        part[:] = raster.read((top, left, min(top + block, height), min(left + block, width)), part.shape[:2])
+
+    list(ordered_map(fill, list(product(range(0, height, block), range(0, width, block)))))
     return view
+
+
+def busiest_places(raster: Raster, count: int) -> list[tuple[int, int]]:
+    """Where it has most detail, as (y, x), some way apart."""
+    overview = cv2.cvtColor(thumbnail(raster, OVERVIEW_SIDE), cv2.COLOR_RGB2GRAY).astype(np.float32)
+    detail = cv2.blur(np.abs(overview - cv2.blur(overview, (9, 9))), (15, 15))
+    step, reach, places = max(raster.shape) / max(overview.shape), max(overview.shape) // 4, []
+    for _ in range(count):
+        x, y = cv2.minMaxLoc(detail)[3]
+        places.append((round((y + 0.5) * step), round((x + 0.5) * step)))
+        detail[max(y - reach, 0) : y + reach, max(x - reach, 0) : x + reach] = -1
+    return places
+
+
+def window_at(raster: Raster, place: tuple[int, int], size: tuple[int, int]) -> Window:
+    """Round that place, moved and cut to fit."""
+    height, width = np.minimum(size, raster.shape).tolist()
+    top, left = np.clip(
+        np.subtract(place, (height // 2, width // 2)), 0, np.subtract(raster.shape, (height, width))
+    ).tolist()
+    return top, left, top + height, left + width
+
+
+def glance(raster: Raster) -> np.ndarray:
+    """Pixels at full resolution that stand for the whole, in no particular layout."""
+    if isinstance(raster, ArrayRaster):
+        return raster.pixels
+    return np.vstack([raster.read(window_at(raster, place, (512, 512))) for place in busiest_places(raster, 6)])

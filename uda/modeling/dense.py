@@ -16,12 +16,12 @@ from uda.modeling.discriminators import Features, Level
 from uda.modeling.registry import META_ARCH_REGISTRY
 
 PIXEL_MEAN, PIXEL_SCALE = 153, 1 / 64
-OFFSET_WEIGHT = 3
+OFFSET_WEIGHT = 2
 LEAST_RADIUS = 3  # cells; the offsets of smaller objects weigh no more than theirs
 
 
 def normalize(images: Tensor) -> Tensor:
-    return (images - PIXEL_MEAN) * PIXEL_SCALE
+    return (images.float() - PIXEL_MEAN) * PIXEL_SCALE
 
 
 def dense_targets(labels: Tensor, most_objects: int) -> tuple[Tensor, Tensor, Tensor]:

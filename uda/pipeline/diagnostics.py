@@ -20,7 +20,9 @@ FEATURE_PATCHES, FEATURE_SIDE = 48, 96
 
 def check_health(predictor: Predictor, task: Task, target: Sequence[Patch]) -> dict[str, float]:
     chosen = [target[index] for index in evenly_spaced(len(target), HEALTH_IMAGES)]
-    return health_score(shared_map(lambda image: task.health(predictor, image.pixels), chosen, "Health check"))
+    return health_score(
+        shared_map(lambda image: task.health(predictor, image.pixels, image.appearance), chosen, "Health check")
+    )
 
 
 @torch.no_grad()

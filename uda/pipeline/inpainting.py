@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from uda.console import say, track
+from uda.cores import ordered_map
 from uda.datasets.checks import survey
 from uda.datasets.folders import write_sample
 from uda.datasets.named import find_dataset
@@ -29,6 +30,7 @@ def inpaint_dataset(spec: str, output: Path, data_root: Path | None = None) -> N
         raise UserError(f"{spec} looks like fluorescence. Inpainting is for the output of `uda synthesize`.")
     if (output / "images").exists() or (output / "masks").exists():
         raise UserError(f"{output} already holds a dataset. Choose another --output.")
-    for sample in track(dataset.samples, "Inpainting"):
-        inpaint_sample(sample, output)
+    done = ordered_map(lambda sample: inpaint_sample(sample, output), dataset.samples)
+    for _ in zip(track(dataset.samples, "Inpainting"), done, strict=True):
+        pass
     say(f"{len(dataset.samples)} inpainted images are in {output}")

@@ -1,13 +1,16 @@
 """A run's data: found, checked, measured and hashed before anything trains."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from fvcore.common.config import CfgNode
 
+from uda.appearance import STAINS, modality_for
 from uda.config.effects import task_of
 from uda.console import say
 from uda.data.loading import LabelledImages, Reading, load_unlabelled
@@ -17,7 +20,12 @@ from uda.datasets.checks import Survey, survey
 from uda.datasets.named import PIXEL_SIZE_AT_40X, find_dataset
 from uda.datasets.samples import Dataset, ImageSet
 from uda.errors import UserError, raise_problems
+from uda.inference.card import SHIPPED_NAME
+from uda.inference.instances import InstancePredictor
 from uda.io.digests import file_digest
+from uda.io.intensity import USUALLY
+from uda.io.rasters import Raster
+from uda.loading import load_predictor
 from uda.synthesis.builtin import find_synthesizer
 from uda.tasks import Task
 from uda.trained.model_file import weights_path
@@ -38,33 +46,68 @@ class TrainingData:
     target_files: ImageSet | None
     digests: dict[str, str]
     usual_pixel_sizes: dict[str, float | None]  # what most files of each role state; the others are rescaled to it
+    guessed_modalities: set[str]  # the roles whose modality is only that of most of their files
+    zooms: list[float] = field(default_factory=list)
+    found: dict = field(default_factory=dict)  # about the target, for the report
 
     @property
     def task(self) -> Task:
         return task_of(self.cfg)
 
-    def reading(self, modality: str, zoom: float, role: str) -> Reading:
-        square = self.cfg.INPUT.SIZE if self.task.whole_images else None
-        channel, invert = self.cfg.DATA.CHANNEL or None, self.cfg.INPUT.INVERT_FLUORESCENCE
-        return Reading(modality, channel, invert, zoom, self.usual_pixel_sizes[role], square)
+    def reading(self, role: str, zoom: float) -> Reading:
+        cfg, data = self.cfg, self.cfg.DATA
+        square = cfg.INPUT.SIZE if self.task.whole_images else None
+        stain = data.STAIN if role == "target" and data.STAIN != "any" else "auto"
+        modality = USUALLY * (role in self.guessed_modalities) + data[f"{role.upper()}_MODALITY"]
+        invert, usual = cfg.INPUT.INVERT_FLUORESCENCE, self.usual_pixel_sizes[role]
+        reading = Reading(modality, data.CHANNEL or None, invert, zoom, usual, square, stain)
+        if not sizes_each_image(cfg):
+            return reading
+        if role == "source" and cfg.INPUT.SOURCE_DIAMETER:
+            return replace(reading, diameter=cfg.INPUT.SOURCE_DIAMETER)
+        return replace(reading, zoom_of=partial(self._zoom_of, role))
+
+    def _zoom_of(self, role: str, raster: Raster) -> float:
+        raster.pixel_size = self.cfg.DATA[f"{role.upper()}_PIXEL_SIZE"] or raster.pixel_size
+        is_plain = raster.pixel_size and not raster.fluorescent
+        zoom = (
+            raster.pixel_size / PIXEL_SIZE_AT_40X
+            if raster.pixel_size and is_plain
+            else self._sizer.scale_of(raster).zoom
+        )
+        self.zooms.append(1.0 if 0.8 < zoom < 1.25 else float(np.clip(zoom, 1 / 8, 8)))
+        return self.zooms[-1]
+
+    @cached_property
+    def _sizer(self) -> InstancePredictor:
+        return cast(InstancePredictor, load_predictor(SHIPPED_NAME, "cpu"))
 
     @cached_property
     def source(self) -> Sequence[Patch]:
         if self.source_files is None:
             return []
-        data = self.cfg.DATA
-        reading = self.reading(data.SOURCE_MODALITY, self.source_zoom, "source")
-        return LabelledImages(self.source_files, reading, self.task.read_labels)
+        return LabelledImages(self.source_files, self.reading("source", self.source_zoom), self.task.read_labels)
 
     @cached_property
     def target(self) -> list[Patch]:
         if self.target_files is None:
             return []
         data = self.cfg.DATA
-        reading = self.reading(data.TARGET_MODALITY, data.TARGET_ZOOM, "target")
         # A trial run of a few steps could not use a large target anyway.
-        share = min(1.0, 5 * self.cfg.SCHEDULE)
-        return load_unlabelled(self.target_files, reading, int(data.TARGET_MEGAPIXELS * share * 1e6))
+        most_pixels = int(data.TARGET_MEGAPIXELS * min(1.0, 5 * self.cfg.SCHEDULE) * 1e6)
+        self.zooms.clear()
+        patches = load_unlabelled(self.target_files, self.reading("target", data.TARGET_ZOOM), most_pixels)
+        zooms, stains = self.zooms or [data.TARGET_ZOOM], Counter(patch.appearance.stain for patch in patches)
+        self.found = {"zooms": [round(extreme(zooms), 2) for extreme in (min, max)], "stains": dict(stains)}
+        if not self.task.whole_images:
+            seen = " to ".join(dict.fromkeys(f"{extreme(zooms):.2g}×" for extreme in (min, max)))
+            say(f"The target looks like {', '.join(stains)}, and is seen at {seen}")
+        return patches
+
+
+def sizes_each_image(cfg: CfgNode) -> bool:
+    """Otherwise one zoom serves a whole dataset."""
+    return bool(cfg.TEST.DIAMETER and not cfg.DATA.TARGET_ZOOM)
 
 
 def needs_target(cfg: CfgNode) -> bool:
@@ -79,6 +122,9 @@ def prepare(cfg: CfgNode) -> tuple[TrainingData, Dataset | None]:
         raise UserError("This recipe learns from labelled images. Give them with --source DIR.")
     if needs_target(cfg) and not data.TARGET:
         raise UserError("This recipe adapts to unlabelled images. Give them with --target DIR.")
+    if data.STAIN in STAINS:
+        data.TARGET_MODALITY = modality_for(data.STAIN)
+    guessed = {role for role in ("source", "target") if data[f"{role.upper()}_MODALITY"] == "auto"}
     datasets, surveys = _check(cfg)
     test = datasets.get("test")
     if test and data.TARGET_PIXEL_SIZE:
@@ -87,18 +133,21 @@ def prepare(cfg: CfgNode) -> tuple[TrainingData, Dataset | None]:
         name = role.lower() if role.lower() in datasets else "source"
         if data[f"{role}_MODALITY"] == "auto":
             data[f"{role}_MODALITY"] = surveys[name].modality
-        stated = datasets[name].pixel_size or surveys[name].pixel_size or 0.0
+        stated = datasets[name].pixel_size or (not sizes_each_image(cfg) and surveys[name].pixel_size) or 0.0
         data[f"{role}_PIXEL_SIZE"] = data[f"{role}_PIXEL_SIZE"] or (
             stated if name == role.lower() else data.SOURCE_PIXEL_SIZE
         )
     target = datasets["target"].unlabelled() if "target" in datasets else None
-    data.TARGET_ZOOM = data.TARGET_ZOOM or _target_zoom(cfg, target)
+    if not sizes_each_image(cfg):
+        data.TARGET_ZOOM = data.TARGET_ZOOM or _target_zoom(cfg, target)
     digests = {role: found.digest for role, found in surveys.items()}
     if cfg.MODEL.INIT:
-        digests["init"] = file_digest(weights_path(Path(cfg.MODEL.INIT))).hex()
-    source_zoom = _source_zoom(cfg, surveys["source"]) if data.SOURCE else 1.0
+        # A later release may ship a better model, and a run must still resume then.
+        is_shipped = cfg.MODEL.INIT == SHIPPED_NAME
+        digests["init"] = SHIPPED_NAME if is_shipped else file_digest(weights_path(cfg.MODEL.INIT)).hex()
+    source_zoom = _source_zoom(cfg, surveys["source"]) if data.SOURCE and not sizes_each_image(cfg) else 1.0
     usual = {role: found.pixel_size for role, found in surveys.items()}
-    return TrainingData(cfg, datasets.get("source"), source_zoom, target, digests, usual), test
+    return TrainingData(cfg, datasets.get("source"), source_zoom, target, digests, usual, guessed), test
 
 
 def _check(cfg: CfgNode) -> tuple[dict[str, Dataset], dict[str, Survey]]:
@@ -123,7 +172,9 @@ def _check(cfg: CfgNode) -> tuple[dict[str, Dataset], dict[str, Survey]]:
     for role, dataset in datasets.items():
         say(f"{role.capitalize()}: {dataset.name}, {len(dataset.samples)} images, {surveys[role].modality}")
         stated = len(surveys[role].pixel_sizes)
-        is_given = role == "test" or cfg.DATA[f"{role.upper()}_PIXEL_SIZE"] or dataset.pixel_size
+        is_given = (
+            role == "test" or sizes_each_image(cfg) or cfg.DATA[f"{role.upper()}_PIXEL_SIZE"] or dataset.pixel_size
+        )
         if not is_given and not task_of(cfg).whole_images and 0 < stated < len(dataset.samples):
             raise_problems(
                 f"{stated} images of {dataset.name} state a pixel size, but these do not. Save them as TIFFs that do, "

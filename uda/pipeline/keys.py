@@ -10,7 +10,7 @@ from uda.io.digests import fingerprint
 from uda.pipeline import format1
 
 SAMPLING = ("SEED", "SCHEDULE", "DATA", "INPUT", "MODEL.PRECISION", "SYNTHESIS")
-ONLY_FOR_BATCHES = ("INPUT.SIZE", "INPUT.SIZE_FACTORS", "INPUT.AUGMENTATION")
+ONLY_FOR_BATCHES = ("INPUT.SIZE", "INPUT.SIZE_FACTORS", "INPUT.AUGMENTATION", "INPUT.RESTAINING", "INPUT.ARTEFACTS")
 
 
 class Key(tuple[str, ...]):

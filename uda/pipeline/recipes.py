@@ -12,10 +12,12 @@ from uda.config.effects import ONLY_DETECTRON2, is_dense, is_under, task_of
 from uda.config.files import flatten, load_config, override
 from uda.console import say
 from uda.datasets.named import is_named
+from uda.inference.card import SHIPPED_NAME
 from uda.trained.model_file import read_model
 
 CONFIG_FILE = "config.yaml"
 DENSE_RECIPE, MASK_RCNN_RECIPE = "stainteacher/dense", "stainteacher/cpu"
+ADAPTING_RECIPE, FROM_SCRATCH = "stainteacher/adapt", "none"
 FINE_TUNING_SHARE = 0.25
 
 
@@ -29,6 +31,7 @@ class TrainOptions:
     source_pixel_size: float | None = None
     target_pixel_size: float | None = None
     channel: str | int | None = None
+    stain: str | None = None
     init: str | Path | None = None
     seed: int | None = None
     schedule: float | None = None
@@ -36,23 +39,27 @@ class TrainOptions:
 
 
 def default_recipe(options: TrainOptions, earlier: CfgNode | None) -> str:
-    """The dense one, unless the options speak of a model that is built on Detectron2."""
+    """Adapting the shipped model, unless the options speak of another start or another kind of model."""
     asked = {key: str(value) for key, value in flatten(options.settings)}
     signs = [key for key in asked if is_under(key, ONLY_DETECTRON2)]
     signs += ["InstanceLevel"] * ("InstanceLevel" in asked.get("MODEL.ADAPTATION.LEVELS", ""))
     signs += ["PDAM"] * (asked.get("MODEL.META_ARCHITECTURE") == "PDAM")
     if earlier:
-        return DENSE_RECIPE if is_dense(earlier) else MASK_RCNN_RECIPE
+        return ADAPTING_RECIPE if is_dense(earlier) else MASK_RCNN_RECIPE
     if signs:
         say(f"{signs[0]} belongs to Mask R-CNN, so the recipe is {MASK_RCNN_RECIPE}.")
-    return MASK_RCNN_RECIPE if signs else DENSE_RECIPE
+        return MASK_RCNN_RECIPE
+    return DENSE_RECIPE if options.init == FROM_SCRATCH or "MODEL.DENSE.WIDTHS" in asked else ADAPTING_RECIPE
 
 
 def choose_config(options: TrainOptions, resumed: Path | None = None) -> CfgNode:
     """A resumed run starts from its own config, so its flags need not be typed again."""
     stored = resumed / CONFIG_FILE if resumed and (resumed / CONFIG_FILE).exists() else None
-    earlier = read_model(Path(options.init))[0] if options.init and (options.config or not stored) else None
+    init = "" if options.init == FROM_SCRATCH else options.init
+    earlier = read_model(init)[0] if init and (options.config or not stored) else None
     cfg = load_config(options.config or (str(stored) if stored else default_recipe(options, earlier)))
+    if not (init or options.config or stored) and cfg.MODEL.INIT:
+        earlier = read_model(cfg.MODEL.INIT)[0]
     if earlier:
         _start_from(cfg, earlier, options)
     flags = {
@@ -63,7 +70,8 @@ def choose_config(options: TrainOptions, resumed: Path | None = None) -> CfgNode
         "DATA.SOURCE_PIXEL_SIZE": options.source_pixel_size,
         "DATA.TARGET_PIXEL_SIZE": options.target_pixel_size,
         "DATA.CHANNEL": options.channel,
-        "MODEL.INIT": options.init and Path(options.init).absolute(),
+        "MODEL.INIT": init if not init or init == SHIPPED_NAME else Path(init).absolute(),
+        "DATA.STAIN": options.stain,
         "SEED": options.seed,
         "SCHEDULE": options.schedule,
     }
@@ -86,7 +94,7 @@ def _dataset(spec: str | Path | None) -> str | None:
 
 def _start_from(cfg: CfgNode, earlier: CfgNode, options: TrainOptions) -> None:
     """Keep the model's architecture. With a target, adapt it; with labels alone, fine-tune it on them."""
-    own = {key: cfg.MODEL[key] for key in ("DEVICE", "PRECISION", "ADAPTATION")}
+    own = {key: cfg.MODEL[key] for key in ("DEVICE", "PRECISION", "ADAPTATION", "INIT")}
     cfg.MODEL, cfg.TEST = earlier.MODEL, earlier.TEST
     cfg.MODEL.update(own)
     cfg.INPUT.INVERT_FLUORESCENCE = earlier.INPUT.INVERT_FLUORESCENCE
@@ -98,10 +106,13 @@ def _start_from(cfg: CfgNode, earlier: CfgNode, options: TrainOptions) -> None:
             earlier.DATA.SOURCE_MODALITY,
             earlier.DATA.TARGET_MODALITY,
         )
-    cfg.SOLVER.MAX_ITER = max(1, round(cfg.SOLVER.MAX_ITER * FINE_TUNING_SHARE))
-    cfg.SOLVER.BASE_LR *= FINE_TUNING_SHARE
-    if not options.target:
+    if not is_dense(earlier):
+        cfg.SOLVER.MAX_ITER = max(1, round(cfg.SOLVER.MAX_ITER * FINE_TUNING_SHARE))
+        cfg.SOLVER.BASE_LR *= FINE_TUNING_SHARE
+    given = {"DATA.SOURCE": options.source, "DATA.TARGET": options.target} | dict(flatten(options.settings))
+    if given["DATA.SOURCE"] and not given["DATA.TARGET"]:
         cfg.SYNTHESIS.NAME, cfg.TEACHER.ROUNDS = "", 0
         cfg.INPUT.SOURCE_DIAMETER, cfg.INPUT.SOURCE_SCALES, cfg.INPUT.SOURCE_STRETCH = (0.0, cfg.INPUT.SCALES, 1.3)
         # Corrected labels are of the model's own target, unless their files say otherwise.
-        cfg.DATA.TARGET_PIXEL_SIZE, cfg.DATA.TARGET_ZOOM = (earlier.DATA.TARGET_PIXEL_SIZE, earlier.DATA.TARGET_ZOOM)
+        if earlier.DATA.TARGET_ZOOM:
+            cfg.DATA.TARGET_PIXEL_SIZE, cfg.DATA.TARGET_ZOOM = earlier.DATA.TARGET_PIXEL_SIZE, earlier.DATA.TARGET_ZOOM

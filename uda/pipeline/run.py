@@ -5,18 +5,21 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+import torch
 import yaml
 from filelock import FileLock, Timeout
 from fvcore.common.config import CfgNode
+from torch import nn
 
 import uda
 from uda.config.effects import decisive_settings, is_dense, stored_settings
 from uda.config.files import load_config
-from uda.console import console, say
+from uda.console import console, say, warn
 from uda.data.patches import Crops
 from uda.datasets.samples import Dataset
 from uda.engine.processes import local_rank, on_first, world_size
@@ -30,6 +33,7 @@ from uda.io.listing import list_files
 from uda.io.reading import read_json
 from uda.loading import load_predictor, model_file
 from uda.modeling.precision import choose_device, choose_dtype
+from uda.pipeline.comparison import draw_tiles, find_in, kept_by_kind, lost_kinds, tiles_of
 from uda.pipeline.diagnostics import check_health, embed_domains
 from uda.pipeline.inputs import TrainingData, prepare
 from uda.pipeline.keys import Key, stage_keys
@@ -40,7 +44,7 @@ from uda.pipeline.stages import RECORD, SUPERSEDED, Stages, is_finished, read_re
 from uda.pipeline.synthesis import Synthesis
 from uda.pipeline.validation import check_config
 from uda.report.page import write_report
-from uda.trained.loading import export_onnx
+from uda.trained.loading import card_of, export_onnx, predictor_for
 from uda.trained.model_file import save_model
 
 MADE_FROM_THE_MODEL = (ONNX_FILE, "health.json", "scores.json", "report.html", "predictions")
@@ -176,10 +180,30 @@ def _train_model(data: TrainingData, stages: Stages, key: Key) -> None:
         if data.target:
             views["after"] = embed_domains(trained, *domains)
         on_first(lambda: write_json(folder / "features.json", views))
-        on_first(lambda: save_model(stages.root / WEIGHTS_FILE, *finished(trained, data, labelled)))
-        return {"steps": trainer.step, "seconds": round(trainer.seconds)}
+        findings = on_first(lambda: _keep(*finished(trained, data, labelled), data, folder))
+        return {"steps": trainer.step, "seconds": round(trainer.seconds), **findings}
 
     stages.run("training", key, fit, shareable=False)
+
+
+def _keep(model: nn.Module, cfg: CfgNode, data: TrainingData, folder: Path) -> dict:
+    """Save the trained model or, if it has lost a kind of nucleus, the one that it started from."""
+    if not data.target or data.task.whole_images:
+        save_model(folder.parent / WEIGHTS_FILE, model, cfg)
+        return {}
+    tiles, start = tiles_of(data.target), initial_model(data.cfg) if cfg.MODEL.INIT else None
+    card = replace(card_of(cfg), views=1)
+    before, after = (
+        find_in(predictor_for(each, cfg, card, torch.float32), tiles) if each else [] for each in (start, model)
+    )
+    draw_tiles(folder / "tiles", tiles, before, after)
+    kept = kept_by_kind(tiles, before, after) if start else {}
+    if start and (lost := lost_kinds(kept)):
+        save_model(folder / f"rejected.{WEIGHTS_FILE}", model, cfg)
+        warn(f"Adapting lost nuclei that are {' or '.join(lost)}, so this run keeps the model that it started from.")
+        model = start
+    save_model(folder.parent / WEIGHTS_FILE, model, cfg)
+    return {"target": data.found, "kept": kept, "rejected": model is start, "has_before": bool(start)}
 
 
 def _evaluate(data: TrainingData, test: Dataset | None, stages: Stages, key: Key) -> dict | None:

@@ -1,6 +1,8 @@
 """The training stage: a config turned into a job for the trainer."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from uda.config.effects import is_dense
 from uda.config.files import scaled
 from uda.console import say
 from uda.data.batches import SegmentationBatches, stack_pixels
-from uda.data.patches import Crops, PatchSource
+from uda.data.patches import Crops, Patch, PatchSource
 from uda.engine.processes import loader_workers, local_rank
 from uda.engine.schedules import one_cycle, step_decay
 from uda.engine.teacher import RoundTeacher
@@ -24,6 +26,7 @@ from uda.layers.pruning import prune
 from uda.layers.unet import record_peaks
 from uda.modeling.precision import choose_device, choose_dtype
 from uda.pipeline.inputs import TrainingData
+from uda.synthesis.artefacts import vary
 from uda.synthesis.synthesizer import Synthesizer
 from uda.trained.loading import card_of, predictor_for
 from uda.trained.model_file import build_model, read_model
@@ -37,7 +40,7 @@ def initial_model(cfg: CfgNode) -> nn.Module:
     if not cfg.MODEL.INIT:
         return build_model(cfg, device)
     try:
-        return build_model(cfg, device, read_model(Path(cfg.MODEL.INIT))[1])
+        return build_model(cfg, device, read_model(cfg.MODEL.INIT)[1])
     except RuntimeError as error:
         raise UserError(f"{cfg.MODEL.INIT} has another architecture. Leave its MODEL settings as they are.") from error
 
@@ -70,6 +73,7 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
         target_count=solver.TARGET_IMAGES,
         sizes=[round(cfg.INPUT.SIZE * factor / 32) * 32 for factor in cfg.INPUT.SIZE_FACTORS],
         augmentation=cfg.INPUT.AUGMENTATION,
+        vary=_variety(cfg),
     )
     one_cycle_wanted, dtype = solver.LR_SCHEDULE == "one_cycle", choose_dtype(cfg.MODEL.PRECISION, device)
     return Job(
@@ -89,6 +93,10 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
     )
 
 
+def _variety(cfg: CfgNode) -> Callable[[np.random.Generator, Patch], Patch]:
+    return partial(vary, restaining=cfg.INPUT.RESTAINING, artefacts=cfg.INPUT.ARTEFACTS)
+
+
 def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype: torch.dtype) -> RoundTeacher:
     cfg, settings, source = data.cfg, data.cfg.TEACHER, batches.source
     # A round costs a pass over the target, so a short schedule has fewer.
@@ -101,7 +109,7 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
         batches=batches,
         predictor_for=lambda model, least: predictor_for(model, cfg, replace(card, score_threshold=least), dtype),
         source_for=source.update if isinstance(source, Synthesizer) else lambda _: source,
-        round_starts=sorted({max(1, int(start)) for start in starts if settings.EARLIEST_STEP < steps}),
+        round_starts=sorted({max(1, int(start)) for start in starts if steps > settings.EARLIEST_STEP}),
         keep_scores=settings.KEEP_SCORES,
         doubt_scores=settings.DOUBT_SCORES,
         ignore_doubtful=settings.IGNORE_DOUBTFUL,
@@ -117,7 +125,9 @@ def finished(model: Any, data: TrainingData, labelled: PatchSource) -> tuple[nn.
     if is_dense(cfg):
         target = Crops(data.target, cfg.INPUT.SCALES) if data.target else None
         half = CALIBRATION_IMAGES // 2
-        batches = SegmentationBatches(labelled, half, target, half, [CALIBRATION_SIDE], cfg.INPUT.AUGMENTATION)
+        batches = SegmentationBatches(
+            labelled, half, target, half, [CALIBRATION_SIDE], cfg.INPUT.AUGMENTATION, _variety(cfg)
+        )
         record_peaks(model, batches(np.random.default_rng(cfg.SEED), 1)["images"].to(next(model.parameters()).device))
     if cfg.MODEL.PCDF.PRUNE_BELOW:
         rng, crops = (

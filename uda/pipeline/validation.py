@@ -6,6 +6,7 @@ from typing import Any
 
 from fvcore.common.config import CfgNode
 
+from uda.appearance import STAINS
 from uda.config.effects import changed_settings, foreign_names, is_dense, is_under
 from uda.config.files import flatten
 from uda.errors import raise_problems, unknown_name
@@ -45,7 +46,10 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(["SYNTHESIS.PATCHES", "SYNTHESIS.CYCLEGAN.STEPS", "SYNTHESIS.CYCLEGAN.BATCH"], _between(1)),
     "SYNTHESIS.CYCLEGAN.PADDING": _one_of("reflect", "zeros"),
     "TEACHER.ROUNDS": _between(0),
-    "TEACHER.PASTING": _between(0, 1),
+    **dict.fromkeys(["TEACHER.PASTING", "INPUT.RESTAINING", "INPUT.ARTEFACTS"], _between(0, 1)),
+    "SYNTHESIS.RENDERER.SOURCE_SHARE": _between(0, 1),
+    "DATA.STAIN": _one_of("auto", "any", *STAINS),
+    "TEST.DIAMETER": _between(*RANGES["diameter"]),
     **dict.fromkeys(["TEACHER.START", "SOLVER.WARMUP"], _between(0, 0.99)),
     "MODEL.DEVICE": _one_of("auto", "cpu", "cuda"),
     "MODEL.PRECISION": _one_of("auto", "fp32", "bf16", "fp16"),

@@ -39,6 +39,11 @@ def _gather(run: Path) -> dict[str, Any]:
         "health": health,
         "health_text": health and describe_health(health),
         "contrast": (content("synthesis/stage.json") or {}).get("result", {}).get("contrast"),
+        "training": (content("training/stage.json") or {}).get("result", {}),
+        "tiles": {
+            group: [_embedded(path.read_bytes()) for path in sorted(run.glob(f"training/tiles/{group}_*.png"))]
+            for group in ("typical", "uncertain")
+        },
         "sheet": picture("synthesis.png"),
         "curves": {title: _embedded(plot_curves(rows)) for title, rows in curves.items() if rows},
         "features": features and _embedded(plot_domains(features)),

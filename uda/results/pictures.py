@@ -58,4 +58,4 @@ def _label_tiles(mosaic: Mosaic, step: int, dtype: type) -> Iterator[np.ndarray]
 def write_overlay(path: Path, mosaic: Mosaic, raster: Raster) -> None:
     step = -(-max(raster.shape) // OVERLAY_SIDE)
     view = thumbnail(raster, OVERLAY_SIDE)
-    write_picture(path, outlined(view, resize_labels(mosaic.labels(step=step), *view.shape[:2])))
+    write_picture(path, outlined(view, resize_labels(mosaic.labels(step=step), *view.shape[:2]), bold=step == 1))

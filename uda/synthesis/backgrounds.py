@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from uda.appearance import Appearance, Colour, is_brown
+from uda.appearance.stains import LARGEST_NUCLEUS, optical_density
 from uda.io.masks import grow
-from uda.io.stains import LARGEST_NUCLEUS, haematoxylin, optical_density, stained_blobs
 from uda.synthesis.inpainting import HALO, fill_holes
 
 
@@ -14,11 +15,14 @@ from uda.synthesis.inpainting import HALO, fill_holes
 class Background:
     pixels: np.ndarray
     nuclear_density: np.ndarray  # the optical density of a typical nucleus, (3,)
+    brown: Colour | None  # that of the others, in IHC
 
 
-def erase_nuclei(rgb: np.ndarray, sure: np.ndarray, suspect: np.ndarray) -> Background:
+def erase_nuclei(rgb: np.ndarray, sure: np.ndarray, suspect: np.ndarray, appearance: Appearance) -> Background:
     """Take the stain's colour from `sure` pixels, and erase those and the `suspect` ones."""
-    typical = np.median(optical_density(rgb)[sure if sure.any() else ...].reshape(-1, 3)[::3], axis=0)
+    stained = optical_density(rgb)[sure if sure.any() else ...].reshape(-1, 3)[::3]
+    counterstained = ~is_brown(stained)
+    typical = np.median(stained[counterstained if appearance.brown and counterstained.any() else ...], axis=0)
     holes = _with_enclosed(grow(sure | suspect, HALO))
     # Half size is four times as fast, and a fill is smooth anyway.
     height, width = holes.shape
@@ -26,7 +30,7 @@ def erase_nuclei(rgb: np.ndarray, sure: np.ndarray, suspect: np.ndarray) -> Back
     small_holes = cv2.resize(holes.astype(np.float32), half, interpolation=cv2.INTER_AREA) > 0
     fill = cv2.resize(fill_holes(cv2.resize(rgb, half, interpolation=cv2.INTER_AREA), small_holes), (width, height))
     smooth = np.where(holes[..., None], fill, rgb)
-    return Background(_lend_texture(smooth, holes), typical.astype(np.float32))
+    return Background(_lend_texture(smooth, holes), typical.astype(np.float32), appearance.brown)
 
 
 def _with_enclosed(holes: np.ndarray) -> np.ndarray:
@@ -48,9 +52,9 @@ def _lend_texture(rgb: np.ndarray, holes: np.ndarray) -> np.ndarray:
     return pixels.clip(0, 255).astype(np.uint8)
 
 
-def unguided_background(rgb: np.ndarray) -> Background:
-    dark, pale = stained_blobs(rgb)
+def unguided_background(rgb: np.ndarray, appearance: Appearance) -> Background:
+    dark, pale = appearance.blobs(rgb)
     # Where nuclei are few, Otsu's cut takes in tissue, so only the more stained half shows their colour.
-    stain = haematoxylin(rgb)
+    stain = appearance.evidence(rgb)[0]
     sure = dark & (stain >= np.median(stain[dark])) if dark.any() else dark
-    return erase_nuclei(rgb, sure, dark | pale)
+    return erase_nuclei(rgb, sure, dark | pale, appearance)

@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 from fvcore.common.config import CfgNode
 
+from uda.appearance.stains import from_optical_density, optical_density
 from uda.cores import ordered_map
-from uda.data.patches import Patch, cut, log_uniform, pick, random_window, tidy
-from uda.io.stains import from_optical_density, optical_density
+from uda.data.patches import Patch, by_area, cut, log_uniform, pick, random_window, tidy
 from uda.synthesis.backgrounds import Background, unguided_background
 from uda.synthesis.placement import Layout, place_nuclei, random_population
+from uda.synthesis.restaining import browned, varied
 from uda.synthesis.roughening import depth_in_objects
 from uda.synthesis.stamps import cut_stamps, invented_stamps
 from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Lesson, Synthesizer
@@ -29,6 +30,10 @@ def _smooth_noise(sigma: float) -> np.ndarray:
     return noise / noise.std()
 
 
+def _by_area(backgrounds: list[Background]) -> list[Background]:
+    return by_area(backgrounds, [each.pixels for each in backgrounds])
+
+
 @SYNTHESIZER_REGISTRY.register()
 class StainRenderer(Synthesizer):
     """It learns nothing, so its labels are right by construction."""
@@ -41,16 +46,20 @@ class StainRenderer(Synthesizer):
         self.guided = cfg.TEACHER.GUIDE_INPAINTING
         self.stamps = cut_stamps(source) if source else invented_stamps()
         self.noises = [_smooth_noise(sigma) for sigma in NOISE_GRAINS]
-        self.backgrounds = list(ordered_map(lambda image: unguided_background(image.pixels), target))
+        self.backgrounds = _by_area(
+            list(ordered_map(lambda image: unguided_background(image.pixels, image.appearance), target))
+        )
 
     def update(self, lessons: Sequence[Lesson]) -> Self:
         """Pale nuclei that the thresholds missed are erased too, and so stop being taught as background."""
         updated = copy.copy(self)
         if self.guided:
-            updated.backgrounds = list(ordered_map(lambda lesson: lesson.background, lessons))
+            updated.backgrounds = _by_area(list(ordered_map(lambda lesson: lesson.background, lessons)))
         return updated
 
     def synthesize(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, Patch]:
+        if self.source.images and self.settings.SOURCE_SHARE and rng.random() < self.settings.SOURCE_SHARE:
+            return super().synthesize(rng, size)
         background = pick(rng, self.backgrounds)
         window = random_window(rng, background.pixels.shape, size, log_uniform(rng, self.target.scales), 1.0)
         tissue = cut(background.pixels, window, size)
@@ -58,7 +67,8 @@ class StainRenderer(Synthesizer):
         coverage = log_uniform(rng, self.settings.COVERAGE)
         layout = place_nuclei(rng, self.stamps, populations, size, coverage)
         layout = replace(layout, labels=self._dent(rng, layout.labels))
-        return tissue, Patch(self._stain(rng, tissue, background, layout), tidy(layout.labels))
+        patch = Patch(self._stain(rng, tissue, background, layout), tidy(layout.labels))
+        return tissue, browned(rng, patch, varied(rng, np.array(background.brown))) if background.brown else patch
 
     def _noise(self, rng: np.random.Generator, size: int, grains: range) -> np.ndarray:
         window = np.c_[np.eye(2), rng.integers(max(1, NOISE_SIDE - size), size=2)].astype(float)

@@ -19,7 +19,7 @@ def depth_in_objects(labels: np.ndarray) -> np.ndarray:
     return cv2.distanceTransform(((labels > 0) & ~seams).view(np.uint8), cv2.DIST_L2, 3)
 
 
-def _noise(rng: np.random.Generator, size: int, scales: tuple[float, float], stretch: float) -> np.ndarray:
+def noise_field(rng: np.random.Generator, size: int, scales: tuple[float, float], stretch: float) -> np.ndarray:
     noise = rng.standard_normal((128, 128), np.float32)
     return cut(noise, random_window(rng, noise.shape, size, log_uniform(rng, scales), stretch), size, cv2.INTER_CUBIC)
 
@@ -31,8 +31,12 @@ def roughen(rng: np.random.Generator, patch: Patch, clutter: float) -> Patch:
     if rng.random() < HOLLOW_SHARE:
         amounts = rng.uniform(0.2, 0.9) + rng.normal(0, 0.2, patch.labels.max(initial=0) + 1)
         core = (depth_in_objects(patch.labels) / rng.uniform(1.5, 3.5)).clip(0, 1)
-        hollow = core * (amounts[patch.labels] + 0.25 * _noise(rng, size, (2, 5), 1)).clip(0, 0.95)
+        hollow = core * (amounts[patch.labels] + 0.25 * noise_field(rng, size, (2, 5), 1)).clip(0, 0.95)
         pixels += (255 - pixels) * hollow[..., None]
-    field = _noise(rng, size, (15, 40), 2) + 0.8 * _noise(rng, size, (3, 8), 12) + 0.5 * _noise(rng, size, (1.5, 3), 8)
+    field = (
+        noise_field(rng, size, (15, 40), 2)
+        + 0.8 * noise_field(rng, size, (3, 8), 12)
+        + 0.5 * noise_field(rng, size, (1.5, 3), 8)
+    )
     shade = 1 - clutter * rng.uniform(0.3, 1) * (0.5 + 0.35 * field).clip(0, 1)
     return Patch((pixels * shade[..., None]).astype(np.uint8), patch.labels)

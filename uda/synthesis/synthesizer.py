@@ -11,6 +11,7 @@ from fvcore.common.config import CfgNode
 from fvcore.common.registry import Registry
 from torch import nn
 
+from uda.appearance import Appearance
 from uda.data.patches import Crops, Patch
 from uda.synthesis.backgrounds import Background, erase_nuclei, unguided_background
 
@@ -37,11 +38,16 @@ class Lesson:
     pixels: np.ndarray
     labels: np.ndarray
     possible: np.ndarray  # every pixel that may belong to an object
+    appearance: Appearance
 
     @cached_property
     def background(self) -> Background:
         sure = self.labels > 0
-        return erase_nuclei(self.pixels, sure, self.possible) if sure.any() else unguided_background(self.pixels)
+        return (
+            erase_nuclei(self.pixels, sure, self.possible, self.appearance)
+            if sure.any()
+            else unguided_background(self.pixels, self.appearance)
+        )
 
 
 class Synthesizer:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from uda.appearance import Appearance
 from uda.inference.card import ModelCard
 from uda.inference.predictor import Predictor
 from uda.io.rasters import Raster
@@ -26,6 +27,8 @@ class Request:
     file: Path
     paths: Mapping[str, Path]  # by format
     regions: "Regions | None"
+    stain: str
+    diameter: float | None
     journal: Path
     key: str  # names the input, the model and the options
 
@@ -68,9 +71,11 @@ class Task(ABC, Generic[P]):
         """Predict, write the files asked for, and return a few words on what was found."""
 
     @abstractmethod
-    def pseudo_labels(self, predictor: P, pixels: np.ndarray, keep: float, doubt: float) -> PseudoLabels:
+    def pseudo_labels(
+        self, predictor: P, pixels: np.ndarray, appearance: Appearance, keep: float, doubt: float
+    ) -> PseudoLabels:
         """Of an image as the model sees it. Scores from `doubt` to `keep` are neither taught nor denied."""
 
     @abstractmethod
-    def health(self, predictor: P, pixels: np.ndarray) -> dict[str, float]:
-        """The parts of the health score, for an image as the model sees it."""
+    def health(self, predictor: P, pixels: np.ndarray, appearance: Appearance) -> dict[str, float]:
+        """The parts of the health score, for an image as the model sees it. None if it is rightly empty."""

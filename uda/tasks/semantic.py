@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from uda.appearance import Appearance
 from uda.evaluation.instances import check_shapes
 from uda.evaluation.semantic import semantic_scores
 from uda.inference.backend import SemanticBackend
@@ -63,13 +64,13 @@ class SemanticTask(Task[SemanticPredictor]):
         return f"{mask.mean():.1%} foreground"
 
     def pseudo_labels(
-        self, predictor: SemanticPredictor, pixels: np.ndarray, keep: float, doubt: float
+        self, predictor: SemanticPredictor, pixels: np.ndarray, appearance: Appearance, keep: float, doubt: float
     ) -> PseudoLabels:
         probability = predictor.probability(ArrayRaster(pixels))
         sure, possible = probability >= keep, probability >= doubt
         return PseudoLabels(np.where(sure, 1, DOUBTFUL * possible).astype(np.int32), possible)
 
-    def health(self, predictor: SemanticPredictor, pixels: np.ndarray) -> dict[str, float]:
+    def health(self, predictor: SemanticPredictor, pixels: np.ndarray, appearance: Appearance) -> dict[str, float]:
         first, second = (
             predictor.mask(predictor.probability(ArrayRaster(np.ascontiguousarray(view))))
             for view in (pixels, pixels[::-1, ::-1])

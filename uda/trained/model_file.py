@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from uda.config.effects import stored_settings
 from uda.defaults import default_config
 from uda.errors import UserError
-from uda.inference.card import FORMAT_VERSION, WEIGHTS_FILE, check_format
+from uda.inference.card import FORMAT_VERSION, WEIGHTS_FILE, check_format, model_place
 from uda.io.atomic import write_bytes
 from uda.io.reading import reading
 from uda.modeling.registry import find_architecture
@@ -46,8 +46,9 @@ def save_weights(path: Path, weights: dict[str, Tensor], header: dict[str, str] 
     )
 
 
-def weights_path(path: Path) -> Path:
+def weights_path(model: str | Path) -> Path:
     """A model file as it is, or that of a run folder."""
+    path = model_place(model)
     if path.suffix.lower() == ".onnx":
         raise UserError(f"{path} can only predict. Give the {WEIGHTS_FILE} of its run.")
     if path.is_dir() and not (path / WEIGHTS_FILE).exists():
@@ -55,8 +56,8 @@ def weights_path(path: Path) -> Path:
     return path / WEIGHTS_FILE if path.is_dir() else path
 
 
-def read_model(path: Path) -> tuple[CfgNode, dict[str, Tensor]]:
-    path = weights_path(path)
+def read_model(model: str | Path) -> tuple[CfgNode, dict[str, Tensor]]:
+    path = weights_path(model)
     with reading(path):
         with safetensors.safe_open(path, "pt") as file:
             header = file.metadata() or {}

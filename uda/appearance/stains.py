@@ -1,4 +1,4 @@
-"""Optical density, haematoxylin and glass in 8-bit brightfield images."""
+"""Optical density, stains and glass in 8-bit brightfield images."""
 
 import cv2
 import numpy as np
@@ -22,9 +22,23 @@ def from_optical_density(density: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(np.exp(-density), alpha=255)
 
 
+def _unmixed(rgb: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.maximum(cv2.transform(optical_density(rgb), weights[None] / np.log(10)), 0)
+
+
 def haematoxylin(rgb: np.ndarray) -> np.ndarray:
     """The first channel of scikit-image's `rgb2hed`, as an optical density to base 10."""
-    return np.maximum(cv2.transform(optical_density(rgb), HED_FROM_RGB[:, :1].T / np.log(10)), 0)
+    return _unmixed(rgb, HED_FROM_RGB[:, 0])
+
+
+def dab(rgb: np.ndarray) -> np.ndarray:
+    """As in QuPath's H-DAB, where the third stain is whatever the two leave."""
+    two = RGB_FROM_HED[[0, 2]]
+    return _unmixed(rgb, np.linalg.inv(np.vstack([two, np.cross(*two)]))[:, 1])
+
+
+def darkness(rgb: np.ndarray) -> np.ndarray:
+    return _unmixed(rgb, np.full(3, 1 / 3))
 
 
 def tissue(rgb: np.ndarray, inverted_fluorescence: bool = False) -> np.ndarray:
@@ -39,9 +53,9 @@ def tissue(rgb: np.ndarray, inverted_fluorescence: bool = False) -> np.ndarray:
     return (cv2.min(cv2.min(red, green), blue) < GLASS) & (cv2.max(cv2.max(red, green), blue) > BLACK)
 
 
-def stained_blobs(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pixels with much haematoxylin, and pixels with more of it than their surroundings, as pale nuclei have."""
-    stain = cv2.GaussianBlur(haematoxylin(rgb), (0, 0), 1.5)
+def stained_blobs(stain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels with much of a stain, and pixels with more of it than their surroundings, as pale nuclei have."""
+    stain = cv2.GaussianBlur(stain, (0, 0), 1.5)
     raised = cv2.morphologyEx(stain, cv2.MORPH_TOPHAT, np.ones((LARGEST_NUCLEUS,) * 2, np.uint8))
     dark = stain > skimage.filters.threshold_otsu(stain)
     # Lower than Otsu's cut, which the darkest nuclei pull up.

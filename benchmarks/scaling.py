@@ -1,0 +1,79 @@
+"""The other commands and the label readers, on a usual input and on one ten times as large."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from pycocotools import mask as rle
+
+from benchmarks.harness import Work
+from benchmarks.inputs import kumar_image
+from uda.datasets.folders import write_sample
+from uda.io.annotations.regions import Regions
+from uda.io.labels import read_labels
+
+# DATA is a labelled dataset, and OUT a new folder.
+COMMANDS = {
+    "check": "data check DATA --sheet OUT/sheet.png",
+    "evaluate": "evaluate DATA DATA",
+    "inpaint": "inpaint DATA --output OUT",
+    "synthesize": "synthesize --target DATA --output OUT SYNTHESIS.PATCHES COUNT",
+    "trial": "train --target DATA --output OUT --schedule 0.02",
+}
+SPACING = 30
+
+
+def command(name: str, count: int) -> Work:
+    scratch, images = tempfile.TemporaryDirectory(), [kumar_image(index) for index in range(16)]
+    for index in range(count):
+        write_sample(Path(scratch.name) / "data", str(index), *(each[:512, :512] for each in images[index % 16]))
+
+    def work() -> None:
+        values = {"DATA": f"{scratch.name}/data", "OUT": tempfile.mkdtemp(dir=scratch.name), "COUNT": str(5 * count)}
+        words = [values.get(head, head) + tail for word in COMMANDS[name].split() for head, tail in [_split(word)]]
+        subprocess.run([sys.executable, "-m", "uda", *words], check=True, capture_output=True)
+
+    return work
+
+
+def _split(word: str) -> tuple[str, str]:
+    head, slash, tail = word.partition("/")
+    return head, slash + tail
+
+
+def _ring(x: float, y: float, radius: float, vertices: int) -> list:
+    angles = np.linspace(0, 2 * np.pi, vertices)
+    return np.c_[x + radius * np.cos(angles), y + radius * np.sin(angles)].round(2).tolist()
+
+
+def reading(kind: str, columns: int, vertices: int = 30) -> Work:
+    """A field of 50 × `columns` round objects, as "geojson", "rle" or "region"."""
+    scratch, size = tempfile.TemporaryDirectory(), (50 * SPACING, columns * SPACING)
+    centres = (np.argwhere(np.ones((columns, 50))) + 0.5) * SPACING
+    rings = [_ring(x, y, 11, vertices) for x, y in centres]
+    content: object = [{"type": "Polygon", "coordinates": [ring]} for ring in rings]
+    if kind == "rle":
+        masks = rle.frPyObjects([np.ravel(ring).tolist() for ring in rings], *size)
+        content = {
+            "images": [{"id": 1, "file_name": "a.png", "height": size[0], "width": size[1]}],
+            "annotations": [
+                {"image_id": 1, "segmentation": each | {"counts": each["counts"].decode()}} for each in masks
+            ],
+        }
+
+    def work() -> None:
+        path = Path(tempfile.mkdtemp(dir=scratch.name)) / "a.json"
+        path.write_text(text)
+        if kind != "region":
+            read_labels(path, size)
+            return
+        regions = Regions(path)
+        for left in range(0, size[1], 600):
+            x, y = centres[(centres[:, 0] >= left) & (centres[:, 0] < left + 600)].T
+            regions.contain((0, left, size[0], left + 600), y, x)
+
+    text = json.dumps(content)
+    return work

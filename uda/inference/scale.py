@@ -1,0 +1,57 @@
+"""Finding how large an image's nuclei are, by running the model on a sample of it at a few scales."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from uda.io.rasters import Raster, busiest_places, window_at
+
+PROBE_SIDE, PROBES = 208, 2  # in the model's pixels, and how many places are probed at each zoom
+ZOOMS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
+GOOD_SIZES = (0.7, 1.4)  # of the model's own nucleus; images within this are not resampled
+SURE_SCORE, LARGE_ENOUGH = 0.8, 0.8
+TINY, FEWEST_TINY = 6, 25  # any grain shows a few objects below that width
+
+# Takes an image as the raster gives it, and returns each object's area and score.
+Finder = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+class Probe(NamedTuple):
+    zoom: float
+    diameter: float  # the median by area, in the model's pixels
+    confidence: float
+    count: int
+
+
+def estimate_diameter(find: Finder, raster: Raster, usual: float) -> float | None:
+    """A typical nucleus in the image's own pixels, or None if no scale shows any. `usual` is the model's own.
+
+    The first zoom that shows large, sure objects counts: enlarged further, specks of chromatin look as sure.
+    """
+    places, probes = busiest_places(raster, PROBES), []
+    for zoom in ZOOMS:
+        probe = _probe(find, raster, places, zoom)
+        if probe.count >= (FEWEST_TINY if probe.diameter / zoom < TINY else 1):
+            if probe.confidence >= SURE_SCORE and probe.diameter >= LARGE_ENOUGH * usual:
+                return probe.diameter / zoom
+            probes.append(probe)
+    best = max(probes, key=lambda probe: probe.confidence - 0.03 * abs(np.log2(probe.zoom)), default=None)
+    return best and best.diameter / best.zoom
+
+
+def _probe(find: Finder, raster: Raster, places: list[tuple[int, int]], zoom: float) -> Probe:
+    height, width = (min(round(PROBE_SIDE / zoom), side) for side in raster.shape)
+    size = (round(height * zoom), round(width * zoom))
+    if min(size) < 16:
+        return Probe(zoom, 0, 0, 0)
+    windows = sorted({window_at(raster, place, (height, width)) for place in places})
+    found = [find(raster.read(window, size)) for window in windows]
+    areas, scores = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    sure = scores > 0.5
+    if not sure.any():
+        return Probe(zoom, 0, 0, 0)
+    # A few objects prove little, so a doubtful one is counted in.
+    confidence = (np.sum(scores * areas) + areas.mean() / 2) / (areas.sum() + areas.mean())
+    area = np.quantile(areas[sure], 0.5, weights=areas[sure], method="inverted_cdf")
+    return Probe(zoom, float(2 * np.sqrt(area / np.pi)), float(confidence), int(sure.sum()))
