@@ -32,11 +32,15 @@ def using_rows(model: str) -> dict[str, Row]:
         "predict-10x": Row("1000² px to labels, then ten times as many", array, partial(array, 5, 2), cores=ONE_CORE),
         "slide": Row(
             "InstanSeg's network on a 64th of it, then an 8000² slide to GeoJSON and CSV",
-            *(peers.instanseg, partial(slide, 8000), 3),
+            peers.instanseg,
+            partial(slide, 8000),
+            3,
             cores=ONE_CORE,
             repeats=64,
         ),
-        "slide-cores": Row("That slide on one core, then on two", *[partial(slide, 8000)] * 2, 3, cores=(1, 2)),
+        "slide-cores": Row(
+            "That slide on one core, then on two", partial(slide, 8000), partial(slide, 8000), 3, cores=(1, 2)
+        ),
         "slide-50k": Row("That slide, then one of 50,000² px", partial(slide, 8000), partial(slide, 50_000), 1, 1, 0),
         "start": Row("Importing torch, then `uda predict` of 512² px", using.importing_torch, partial(images, 1)),
         "batch-10x": Row("`uda predict` of 30 images, then of 300", partial(images, 30), partial(images, 300), 2),
@@ -55,7 +59,12 @@ def using_rows(model: str) -> dict[str, Row]:
 def scaling_rows() -> dict[str, Row]:
     rows = {
         name: Row(
-            f"`uda {words}`: 16 images, then 160", *(partial(scaling.command, name, n) for n in (16, 160)), 1, 1, 0
+            f"`uda {words}`: 16 images, then 160",
+            partial(scaling.command, name, 16),
+            partial(scaling.command, name, 160),
+            1,
+            1,
+            0,
         )
         for name, words in scaling.COMMANDS.items()
     }

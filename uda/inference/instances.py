@@ -120,7 +120,7 @@ class InstancePredictor(Predictor):
         to_native = np.tile(np.divide(raster.shape, (height, width)), 2)
 
         def look(tile: Tile) -> _Sighting | None:
-            top, left, bottom, right = (tile.window * to_native).round().astype(int).tolist()
+            top, left, bottom, right = (to_native * tile.window).round().astype(int).tolist()
             return self._look(raster, tile, (top, left, bottom, right), regions, measured)
 
         done = 0

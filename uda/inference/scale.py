@@ -21,7 +21,7 @@ class Probe(NamedTuple):
     zoom: float
     diameter: float  # the median by area, in the model's pixels
     confidence: float
-    count: int
+    sure: int
 
 
 def estimate_diameter(find: Finder, raster: Raster, usual: float) -> float | None:
@@ -32,7 +32,7 @@ def estimate_diameter(find: Finder, raster: Raster, usual: float) -> float | Non
     places, probes = busiest_places(raster, PROBES), []
     for zoom in ZOOMS:
         probe = _probe(find, raster, places, zoom)
-        if probe.count >= (FEWEST_TINY if probe.diameter / zoom < TINY else 1):
+        if probe.sure >= (FEWEST_TINY if probe.diameter / zoom < TINY else 1):
             if probe.confidence >= SURE_SCORE and probe.diameter >= LARGE_ENOUGH * usual:
                 return probe.diameter / zoom
             probes.append(probe)

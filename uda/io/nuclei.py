@@ -56,7 +56,7 @@ class TileStore(Protocol):
     def __setitem__(self, tile: int, nuclei: Nuclei, /) -> None: ...
 
 
-def _cells(window: Window) -> Iterator[tuple[int, int]]:
+def _cells(window: Window) -> Iterator[tuple[int, ...]]:
     top, left, bottom, right = window
     return product(*(range(low // INDEX_CELL, -(-high // INDEX_CELL)) for low, high in ((top, bottom), (left, right))))
 
@@ -68,7 +68,7 @@ class Mosaic:
         self.shape, self.count = shape, 0
         self.store: TileStore = {} if store is None else store
         self._counts_before: dict[int, int] = {}
-        self._tiles_at: dict[tuple[int, int], list[int]] = defaultdict(list)
+        self._tiles_at: dict[tuple[int, ...], list[int]] = defaultdict(list)
 
     def add(self, tile: int, nuclei: Nuclei) -> None:
         self.store[tile] = nuclei

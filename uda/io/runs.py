@@ -102,7 +102,7 @@ class Runs:
         return np.add.reduceat(image.ravel(), edges[edges < image.size], dtype=np.float32)[::2]
 
     def paint(self, shape: Sequence[int], dtype: type = np.int32) -> np.ndarray:
-        values = np.zeros(2 * len(self) + 1, dtype)
+        values: np.ndarray = np.zeros(2 * len(self) + 1, dtype)
         values[1::2] = self.value
         return values.repeat(np.diff(self.flat_edges(shape[1]), prepend=0, append=shape[0] * shape[1])).reshape(shape)
 

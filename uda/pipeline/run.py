@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import cast
 
 import torch
 import yaml
@@ -28,6 +29,7 @@ from uda.errors import UserError
 from uda.evaluation.health import describe_health
 from uda.evaluation.summary import score_table
 from uda.inference.card import FORMAT_VERSION, ONNX_FILE, WEIGHTS_FILE
+from uda.inference.instances import InstancePredictor
 from uda.io.atomic import write_bytes, write_json, write_text
 from uda.io.listing import list_files
 from uda.io.reading import read_json
@@ -194,7 +196,8 @@ def _keep(model: nn.Module, cfg: CfgNode, data: TrainingData, folder: Path) -> d
     tiles, start = tiles_of(data.target), initial_model(data.cfg) if cfg.MODEL.INIT else None
     card = replace(card_of(cfg), views=1)
     before, after = (
-        find_in(predictor_for(each, cfg, card, torch.float32), tiles) if each else [] for each in (start, model)
+        find_in(cast(InstancePredictor, predictor_for(each, cfg, card, torch.float32)), tiles) if each else []
+        for each in (start, model)
     )
     draw_tiles(folder / "tiles", tiles, before, after)
     kept = kept_by_kind(tiles, before, after) if start else {}

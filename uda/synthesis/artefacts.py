@@ -35,7 +35,7 @@ def _ink(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> L
     blotches = (1 + rng.uniform(0.1, 0.5) * noise_field(rng, len(labels), (7, 32), 2)).clip(0.05)
     depth = soft(_band(rng, len(labels), (20, 200)), rng.uniform(2, 7)) * blotches * log_uniform(rng, (0.3, 1.6))
     hidden = (depth > 0.7) & (labels > 0)
-    return density + tinted(depth, varied(rng, pick(rng, INKS), 0.25)), np.where(hidden, DOUBTFUL, labels)
+    return density + tinted(depth, varied(rng, pick(rng, list(INKS)), 0.25)), np.where(hidden, DOUBTFUL, labels)
 
 
 def _fold(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:

@@ -33,7 +33,8 @@ class Outline:
         ring = self.polygons[0][0]
         if len(self.polygons) > 1 or len(ring) not in (4, 5):
             return False
-        return bool(np.isclose(*np.linalg.norm(ring[2:4] - ring[:2], axis=1), rtol=0.01))
+        first, second = np.linalg.norm(ring[2:4] - ring[:2], axis=1)
+        return bool(np.isclose(first, second, rtol=0.01))
 
 
 def as_ring(points: object) -> np.ndarray:
