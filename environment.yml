@@ -37,7 +37,9 @@ dependencies:
   - editables
   - pytest >=8
   - pytest-xdist
-  - shapely
+  - shapely >=2.1
+  - pyarrow >=17
+  - distributed >=2025.1
   - ruff
   - mypy
   - types-pyyaml

@@ -73,7 +73,7 @@ def reading(kind: str, columns: int, vertices: int = 30) -> Work:
         regions = Regions(path)
         for left in range(0, size[1], 600):
             x, y = centres[(centres[:, 0] >= left) & (centres[:, 0] < left + 600)].T
-            regions.contain((0, left, size[0], left + 600), y, x)
+            regions.contain(y, x)
 
     text = json.dumps(content)
     return work

@@ -136,7 +136,7 @@ def test_a_region_file_keeps_its_polygons_less_holes_and_ignored_areas(tmp_path)
     ring = {"type": "Polygon", "coordinates": [box(0, 0, 100, 100), box(40, 40, 60, 60)]}
     ignored = feature(box(0, 0, 10, 200), "annotation", classification={"name": "Ignore*"})
     regions = Regions(text(tmp_path / "a.geojson", [ring, ignored]))
-    assert regions.contain((0, 0, 200, 200), np.full(4, 50), np.array([5, 20, 50, 150])).tolist() == [0, 1, 0, 0]
+    assert regions.contain(np.full(4, 50), np.array([5, 20, 50, 150])).tolist() == [0, 1, 0, 0]
     assert [regions.reach(window) for window in ((0, 0, 30, 30), (45, 45, 55, 55), (150, 0, 160, 9))] == [1, 0, 0]
 
 

@@ -49,7 +49,7 @@ def readers_of(path: Path) -> list[Callable[[], object]]:
     if path.suffix in RASTER_SUFFIXES:
         readers.append(lambda: thumbnail(open_raster(path, channel="0"), 64))
     if path.suffix in OUTLINE_SUFFIXES:
-        readers.append(lambda: Regions(path).contain((0, 0, 99, 99), np.ones(1), np.ones(1)))
+        readers.append(lambda: Regions(path).contain(np.ones(1), np.ones(1)))
     return readers
 
 

@@ -1,7 +1,7 @@
 """Domain-adaptive segmentation of biomedical images."""
 
-from uda.api import evaluate, load, train
+from uda.api import evaluate, load, predict, study, train
 from uda.errors import UserError
 
 __version__ = "0.3.0"
-__all__ = ["UserError", "evaluate", "load", "train"]
+__all__ = ["UserError", "evaluate", "load", "predict", "study", "train"]

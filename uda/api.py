@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,6 +12,7 @@ from uda.errors import require_training
 
 if TYPE_CHECKING:
     import numpy as np
+    import pandas as pd
 
     from uda.inference.predictor import Predictor
 
@@ -21,13 +25,72 @@ def load(
     views: int | None = None,
     stain: str | None = None,
 ) -> Predictor:
-    """Open "nuclei", which comes with uda, a run folder or a model file.
+    """Open a model, whose `segment` and `predict` find nuclei.
 
-    `views`, from 1 to 8, is how many flips and turns are averaged. `stain` overrules what images look like.
+    Args:
+        path: "nuclei", which comes with uda, a run folder, a `model.onnx` or a `model.safetensors`.
+        device: "cpu", "cuda", or "auto" for a GPU if torch has one.
+        tile: The side of a tile, in pixels; else the model's own.
+        views: How many flips and turns are averaged, from 1 to 8; else the model's own.
+        stain: "he", "ihc", "brightfield" or "fluorescence", in place of what images look like.
     """
     from uda.loading import load_predictor
 
     return load_predictor(path, device, tile, views, stain)
+
+
+def predict(
+    model: str | Path,
+    inputs: str | Path | Sequence[str | Path],
+    output: str | Path,
+    formats: str | Sequence[str] = "labels",
+    *,
+    region: str | Path | None = None,
+    channel: str | int | None = None,
+    device: str = "auto",
+    tile: int | None = None,
+    views: int | None = None,
+    stain: str | None = None,
+    data_root: str | Path | None = None,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    **options: float | None,
+) -> None:
+    """`uda predict`: segment many files into a folder. If any fails, the others are done before UserError is raised.
+
+    Args:
+        model: As `load` takes it, with its `device`, `tile`, `views` and `stain`.
+        inputs: Images, slides, folders or named datasets.
+        output: The folder to write.
+        formats: Any of labels, geojson, csv, parquet, summary, coco, overlay and probability.
+        region: A GeoJSON file for all inputs, or a folder with one named after each.
+        data_root: Where named datasets lie; else $UDA_DATA.
+        overwrite: Also replace outputs that were edited or are foreign.
+        scheduler: The address of a Dask scheduler, whose workers see the same files.
+        channel, **options: `pixel_size`, `diameter`, `positive` and `min_score`, as a predictor's `segment` takes them.
+    """
+    from uda import cluster
+    from uda.batch.prediction import Runner, predict_files, run_here
+    from uda.inference.card import SHIPPED_NAME
+    from uda.loading import load_predictor
+    from uda.results.folder import OutputFolder, format_list
+    from uda.results.options import Options
+
+    asked = Options(
+        region=Path(region) if region else None, channel=None if channel is None else str(channel), **options
+    )
+    predictor = load_predictor(
+        model, "cpu" if scheduler else device, tile, views, stain, int(os.environ.get("LOCAL_RANK", 0))
+    )
+    run: Runner = cluster.run_under_torchrun if int(os.environ.get("WORLD_SIZE", 1)) > 1 else run_here
+    if scheduler:
+        place = model if model == SHIPPED_NAME else predictor.file
+        run = partial(
+            cluster.run_on_dask, scheduler, dict(model=place, device=device, tile=tile, views=views, stain=stain)
+        )
+    specs = [str(inputs)] if isinstance(inputs, str | Path) else list(map(str, inputs))
+    folder = OutputFolder(Path(output), format_list(formats), asked.settings_key(predictor), overwrite)
+    predict_files(predictor, specs, folder, asked, Path(data_root) if data_root else None, run)
 
 
 def evaluate(
@@ -35,7 +98,10 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score two arrays, giving `{key: score}`, or two folders, giving what `scores.json` holds.
 
-    Arrays are read as mask files are: ids, a colouring or binary. A semantic `pred` may be probabilities.
+    Args:
+        truth: Labels, read as mask files are (ids, a colouring or binary), or a dataset or folder of masks.
+        pred: The same of the prediction. A semantic one may be probabilities.
+        task: "instance" for nuclei, or "semantic" for one foreground class.
     """
     import numpy as np
 
@@ -49,9 +115,13 @@ def evaluate(
 
 
 def train(output: str | Path, *, resume: bool = False, **options: Any) -> dict | None:
-    """`uda train`. Options have the names of its flags, and `settings` maps config keys to values.
+    """`uda train`. Returns the scores if there is a test set.
 
-    Returns the scores if there is a test set.
+    Args:
+        output: The run folder to write.
+        resume: Go on from where that folder stopped.
+        **options: Its flags by name, such as `target`, `labelled`, `source`, `test`, `config`, `init` and `seed`.
+            `settings` maps config keys to values, and `imports` lists modules that register parts of your own.
     """
     require_training()
     from uda.engine.processes import process_group
@@ -61,3 +131,21 @@ def train(output: str | Path, *, resume: bool = False, **options: Any) -> dict |
     with process_group():
         cfg = choose_config(TrainOptions(**options), Path(output) if resume else None)
         return run.train(cfg, Path(output), resume)
+
+
+def study(
+    file: str | Path, output: str | Path, *, data_root: str | Path | None = None, schedule: float = 1.0, jobs: int = 1
+) -> pd.DataFrame:
+    """`uda study`. Returns a row for each run, with its scores.
+
+    Args:
+        file: A study file, or a name such as "pdam/ablation".
+        output: The folder for its runs and tables. Finished runs in it are kept.
+        data_root: Where named datasets lie; else $UDA_DATA.
+        schedule: Multiplies the length of every stage.
+        jobs: How many runs go side by side.
+    """
+    require_training()
+    from uda.studies.running import run_study
+
+    return run_study(str(file), Path(output), Path(data_root) if data_root else None, schedule, jobs)

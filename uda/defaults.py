@@ -31,6 +31,7 @@ DEFAULTS = {
         "ROOT": "",
         "SOURCE": "",
         "TARGET": "",
+        "LABELLED": "",  # images of the target with labels, if only in some regions
         "TEST": "",
         "CHANNEL": "",
         "STAIN": "auto",  # of the target: he, ihc, brightfield or fluorescence; "any" for a model that expects none
@@ -142,6 +143,7 @@ DEFAULTS = {
         "MAX_ITER": 3000,
         "SOURCE_IMAGES": 2,  # a step, in each process
         "TARGET_IMAGES": 2,
+        "LABELLED_IMAGES": 3,
         "OPTIMIZER": "adamw",
         "BASE_LR": 1e-3,
         "ENCODER_LR_FACTOR": 1.0,

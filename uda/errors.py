@@ -29,9 +29,13 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:
     return UserError(f"Unknown {kind} '{name}'. {cure}")
 
 
-def require_training(what: str = "This command", modules: Sequence[str] = TRAINING_MODULES) -> None:
+def require_extra(what: str, modules: Sequence[str], extra: str) -> None:
     if missing := [name for name in modules if find_spec(name) is None]:
-        raise UserError(f'{what} needs {", ".join(missing)}. Run `pip install ".[train]"` in a clone of uda.')
+        raise UserError(f'{what} needs {", ".join(missing)}. Run `pip install ".[{extra}]"` in a clone of uda.')
+
+
+def require_training(what: str = "This command", modules: Sequence[str] = TRAINING_MODULES) -> None:
+    require_extra(what, modules, "train")
 
 
 def require_detectron2(what: str) -> None:

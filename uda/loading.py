@@ -34,6 +34,14 @@ def load_predictor(
     if device not in ("auto", "cpu", "cuda"):
         raise UserError(f"device must be auto, cpu or cuda, not {device!r}.")
     path = model_file(model)
+    predictor = _open(path, device, tile, views, stain, device_index)
+    predictor.file = path.absolute()
+    return predictor
+
+
+def _open(
+    path: Path, device: str, tile: int | None, views: int | None, stain: str | None, device_index: int
+) -> Predictor:
     if path.suffix.lower() != ".onnx":
         if not path.exists():
             raise UserError(f"{path}: no such file.")

@@ -1,10 +1,20 @@
 """How an image looks: its kind of stain, its colours, where its tissue is, and what speaks for a nucleus."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from uda.appearance.stains import RGB_FROM_HED, dab, darkness, haematoxylin, optical_density, stained_blobs, tissue
+from uda.appearance.stains import (
+    RGB_FROM_HED,
+    dab,
+    darkness,
+    eosin,
+    haematoxylin,
+    optical_density,
+    stained_blobs,
+    tissue,
+)
 from uda.errors import unknown_name
 from uda.io.intensity import BRIGHTFIELD, FLUORESCENCE
 
@@ -23,6 +33,8 @@ class Appearance:
 
     stain: str
     brown: Colour | None = None  # of the DAB in IHC
+    # Haematoxylin with no eosin, as in IHC that is negative. It must count as 0% positive, not as unmeasured.
+    is_counterstain: bool = field(default=False, compare=False)
 
     def tissue(self, pixels: np.ndarray) -> np.ndarray:
         return tissue(pixels, self.stain == FLUORESCENCE)
@@ -39,14 +51,13 @@ class Appearance:
         return dark, pale
 
     @property
-    def measured(self) -> list[str]:
-        return ["intensity"] if self.stain == FLUORESCENCE else ["haematoxylin", "dab"][: 1 + (self.stain == IHC)]
-
-    def measure(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
-        """The planes whose means over a nucleus go into its row."""
+    def measures(self) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+        """What gives the planes whose means over a nucleus go into its row."""
         if self.stain == FLUORESCENCE:
-            return {"intensity": 1 - pixels[..., 0] / np.float32(255)}
-        return {name: (dab if name == "dab" else haematoxylin)(pixels) for name in self.measured}
+            return {"intensity": lambda pixels: 1 - pixels[..., 0] / np.float32(255)}
+        if self.stain == IHC or self.is_counterstain:
+            return {"haematoxylin": haematoxylin, "dab": dab}
+        return {"haematoxylin": haematoxylin} | ({"eosin": eosin} if self.stain == HE else {})
 
 
 def modality_for(stain: str) -> str:
@@ -73,6 +84,7 @@ def appearance_of(pixels: np.ndarray, fluorescent: bool = False, stain: str = "a
     stained = density[(total > LEAST_STAIN) & (total < 9)]
     # Pale tan is faded eosin or old glue, not DAB.
     brown = stained[is_brown(stained) & (stained.sum(axis=1) > 3 * LEAST_STAIN)]
+    is_counterstain = False
     if stain == "auto":
         pink = (stained[:, 1] > 1.3 * stained[:, 0]) & (stained[:, 1] > stained[:, 2])
         red, green, blue = density[total >= np.percentile(total, 98)].mean(axis=0)
@@ -80,8 +92,9 @@ def appearance_of(pixels: np.ndarray, fluorescent: bool = False, stain: str = "a
             stain = IHC
         else:
             stain = HE if green > 1.03 * blue and green > 0.6 * red else BRIGHTFIELD
+        is_counterstain = bool(len(stained) and pink.mean() < 0.03 and 0.75 * red < green < 1.2 * red > 1.35 * blue)
     if stain != IHC:
-        return Appearance(stain)
+        return Appearance(stain, is_counterstain=is_counterstain)
     colour = np.median(brown, axis=0) if len(brown) > 3 else RGB_FROM_HED[2]
     red, green, blue = (colour.clip(0.01) / colour.clip(0.01).sum()).astype(float).round(3).tolist()
     return Appearance(IHC, (red, green, blue))

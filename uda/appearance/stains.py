@@ -31,6 +31,10 @@ def haematoxylin(rgb: np.ndarray) -> np.ndarray:
     return _unmixed(rgb, HED_FROM_RGB[:, 0])
 
 
+def eosin(rgb: np.ndarray) -> np.ndarray:
+    return _unmixed(rgb, HED_FROM_RGB[:, 1])
+
+
 def dab(rgb: np.ndarray) -> np.ndarray:
     """As in QuPath's H-DAB, where the third stain is whatever the two leave."""
     two = RGB_FROM_HED[[0, 2]]

@@ -8,10 +8,11 @@ import numpy as np
 
 from uda.console import say
 from uda.datasets.checks import Survey, survey
+from uda.datasets.fields import in_fields, labels_of, raster_in
 from uda.datasets.named import find_dataset
 from uda.datasets.samples import Dataset, evenly_spaced
 from uda.errors import UserError, raise_problems
-from uda.io.images import resize_labels, write_picture
+from uda.io.images import LARGEST_UNSTREAMED_PIXELS, resize_labels, write_picture
 from uda.io.intensity import BRIGHTFIELD
 from uda.io.overlays import outlined
 from uda.io.rasters import Slide, open_raster, thumbnail
@@ -25,13 +26,14 @@ def inspect_dataset(spec: str, sheet: Path, channel: str | None, task: Task, dat
     dataset = find_dataset(spec, data_root, "all" if spec.lower() != "polyp" else "train")
     pairs = sum(sample.mask is not None for sample in dataset.samples)
     labelled = pairs > 0 or len(dataset.problems) > len(dataset.samples)
+    images, dataset = (
+        len(dataset.samples),
+        dataset if task.whole_images else in_fields(dataset, LARGEST_UNSTREAMED_PIXELS),
+    )
     found = survey(
         dataset, task.read_labels if labelled else None, channel, BRIGHTFIELD if task.whole_images else "auto"
     )
-    say(
-        f"{spec}: {len(dataset.samples)} images, "
-        + (f"{pairs} paired with a mask" if labelled else "no masks: it can be a target")
-    )
+    say(f"{spec}: {images} images, " + (f"{pairs} paired with a mask" if labelled else "no masks: it can be a target"))
     if found.shapes:
         _describe(dataset, found)
         _draw(dataset, found.modality, channel, task, sheet)
@@ -61,10 +63,10 @@ def _draw(dataset: Dataset, modality: str, channel: str | None, task: Task, path
         sample = dataset.samples[index]
         assert sample.image
         with suppress(UserError):  # it is among the problems already
-            raster = open_raster(sample.image, modality, channel)
+            raster = raster_in(sample, open_raster(sample.image, modality, channel))
             picture = thumbnail(raster, 2 * SIDE)
             if sample.mask and not isinstance(raster, Slide):
-                labels = task.read_labels(sample.mask, raster.shape, sample.known_as)
+                labels = labels_of(sample, raster.shape, task.read_labels)
                 picture = outlined(picture, resize_labels(labels.astype(np.int32), *picture.shape[:2]))
             columns[f"{index + 1}: {sample.name[:40]}"] = [picture]
     if not columns:

@@ -2,162 +2,171 @@
 
 import math
 import os
-from collections import Counter
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from uda.batch.inputs import Input, find_inputs, with_regions
 from uda.console import say
-from uda.cores import ordered_map
-from uda.datasets.named import find_dataset
-from uda.errors import UserError, raise_problems, unknown_name
+from uda.cores import available_cores, ordered_map
+from uda.errors import UserError, raise_problems
+from uda.inference.instances import InstancePredictor
 from uda.inference.predictor import Predictor
-from uda.io.digests import file_digest, fingerprint, quick_digest
-from uda.io.rasters import open_raster
+from uda.io.digests import fingerprint, quick_digest
 from uda.io.readers import open_source
 from uda.io.records import Record
+from uda.results.cohort import Entry
+from uda.results.folder import OutputFolder
+from uda.results.options import Options
 from uda.tasks import find_task
 from uda.tasks.base import Request
 
 LARGEST_SIDE_BY_SIDE = 2048**2  # larger inputs go one at a time, with their tiles side by side
-
-Gather = Callable[[Callable[[], list[str]]], list[list[str]]]
-
-
-@dataclass(frozen=True)
-class PredictOptions:
-    formats: Sequence[str] = ("labels",)
-    pixel_size: float | None = None
-    channel: str | None = None
-    region: Path | None = None
-    data_root: Path | None = None
-    overwrite: bool = False
-    diameter: float | None = None
+LONG_JOB, TRIAL_SIDE = 300e6, 768  # pixels
+WHOLE_OVER_NETWORK = 1.8  # reading, decoding, measuring and writing
 
 
-@dataclass(frozen=True)
-class _Input:
-    name: str
-    path: Path
-    pixel_size: float | None
-
-
-class _Outcome(NamedTuple):
+class Outcome(NamedTuple):
     message: str
     failed: bool = False
 
 
-def predict_files(
-    predictor: Predictor,
-    model: Path,
-    inputs: Sequence[str],
-    output: Path,
-    options: PredictOptions,
-    gather: Gather | None = None,
-) -> None:
-    """With `gather`, this is one of torchrun's processes: it takes its share, and learns the others' failures."""
-    batch = _Batch(predictor, model, output, options)
-    files, problems = _find_inputs(inputs, options)
-    batch.inputs = {path.resolve() for path in [*(file.path for file in files), options.region] if path}
-    if gather:
-        mine = files[int(os.environ["RANK"]) :: int(os.environ["WORLD_SIZE"])]
-        failures = [failure for part in gather(lambda: batch.run(mine)) for failure in part]
-    else:
-        failures = batch.run(files)
-    say(f"{len(files) - len(failures)} of {len(files) + len(problems)} inputs are in {output}")
-    raise_problems("These inputs failed", problems + failures)
+@dataclass(frozen=True)
+class Batch:
+    """All that a process needs, beside the model, to do any of the files."""
 
+    output: OutputFolder
+    options: Options
+    protected: frozenset[Path] = field(repr=False)
 
-def _find_inputs(inputs: Sequence[str], options: PredictOptions) -> tuple[list[_Input], list[str]]:
-    files, problems = {}, []
-    for spec in inputs:
+    def attempt(self, predictor: Predictor, file: Input) -> Outcome:
         try:
-            dataset = find_dataset(spec, options.data_root, "test", with_masks=False)
-        except UserError as error:
-            problems.append(str(error))
-            continue
-        for sample in dataset.samples:
-            assert sample.image
-            files[sample.name, sample.image.resolve()] = _Input(sample.name, sample.image, dataset.pixel_size)
-    # Folded, since the file systems of macOS and Windows would let A.tif replace a.tif.
-    counts = Counter(file.name.casefold() for file in files.values())
-    clashes = [str(file.path) for file in files.values() if counts[file.name.casefold()] > 1]
-    raise_problems("These inputs would write to the same file. Rename them or predict them apart", clashes)
-    return list(files.values()), problems
-
-
-def _is_small(file: _Input) -> bool:
-    with suppress(UserError):  # its turn will name the fault
-        source = open_source(file.path)
-        return not source.streams and math.prod(source.levels[0]) <= LARGEST_SIDE_BY_SIDE
-    return True
-
-
-class _Batch:
-    def __init__(self, predictor: Predictor, model: Path, output: Path, options: PredictOptions) -> None:
-        self.predictor, self.output, self.options = predictor, output, options
-        self.task, card = find_task(predictor.card.task), predictor.card
-        if not options.formats:
-            raise UserError(f"--format is empty. Choose from: {', '.join(self.task.formats)}.")
-        for name in set(options.formats) - set(self.task.formats):
-            raise unknown_name(f"format for this {self.task.name} model", name, self.task.formats)
-        if self.task.whole_images and options.region:
-            raise UserError("--region is for instance models; a semantic model sees the whole image.")
-        self.regions, self.inputs = None, set[Path]()
-        if options.region:
-            from uda.io.annotations.regions import Regions
-
-            self.regions = Regions(options.region)
-        digests = [file_digest(path).hex() for path in filter(None, (model, options.region))]
-        self.key = fingerprint(
-            digests, card.tile, card.views, card.modality, card.stain, options.channel, options.diameter
-        )
-
-    def run(self, files: Sequence[_Input]) -> list[str]:
-        """What went wrong."""
-        failures = []
-        for small, group in groupby(files, _is_small):
-            alike = list(group)
-            outcomes = ordered_map(self._attempt, alike, small and self.predictor.threaded)
-            for file, outcome in zip(alike, outcomes, strict=True):
-                if outcome.failed:
-                    failures.append(outcome.message)
-                else:
-                    say(f"{file.name}: {outcome.message}")
-        return failures
-
-    def _attempt(self, file: _Input) -> _Outcome:
-        try:
-            return self._process(file)
+            return Outcome(self._process(predictor, file))
         except (UserError, OSError) as error:
-            return _Outcome(str(error) if str(file.path) in str(error) else f"{file.path}: {error}", failed=True)
+            return Outcome(str(error) if str(file.path) in str(error) else f"{file.path}: {error}", failed=True)
 
-    def _process(self, file: _Input) -> _Outcome:
-        options, card = self.options, self.predictor.card
-        key = fingerprint(self.key, options.pixel_size or file.pixel_size)
-        record = Record(self.output, file.name, quick_digest(file.path), key, options.overwrite)
-        for kind in options.formats:
-            if record.places[kind].resolve() in self.inputs:
-                raise UserError(f"{record.places[kind]} exists, and is an input. Choose another --output.")
-        if not (kinds := record.to_make(options.formats)):
-            return _Outcome("done before")
-        raster = open_raster(file.path, card.modality, options.channel or card.channel or None)
-        raster.pixel_size = options.pixel_size or raster.pixel_size or file.pixel_size
+    def record(self, file: Input) -> tuple[Record, Options]:
+        if self.options.region and len(file.regions) != 1:
+            found = f"several ({', '.join(path.name for path in file.regions)})" if file.regions else "none"
+            raise UserError(f"it needs one region file, such as {file.name}.geojson, but --region has {found}.")
+        options = replace(self.options, region=file.regions[0] if file.regions else None)
+        return self.output.record(file.name, quick_digest(file.path), options, self.protected), options
+
+    def _process(self, predictor: Predictor, file: Input) -> str:
+        record, options = self.record(file)
+        if not (kinds := record.to_make(self.output.kinds)):
+            return "done before"
+        raster = options.open(file.path, predictor)
+        raster.pixel_size = raster.pixel_size or file.pixel_size
         journal = record.path.with_suffix(".tiles")
         with record.replacing(kinds) as paths:
-            request = Request(
-                file.name,
-                file.path,
-                paths,
-                self.regions,
-                card.stain,
-                options.diameter,
-                journal,
-                fingerprint(key, record.source),
-            )
-            found = self.task.write(self.predictor, raster, request)
+            request = Request(file.name, file.path, paths, options, journal, fingerprint(record.key, record.source))
+            found = find_task(predictor.card.task).write(predictor, raster, request)
         journal.unlink(missing_ok=True)
-        return _Outcome(found)
+        return found
+
+
+# Does a batch's files somewhere, and gives each with its outcome, in any order.
+Runner = Callable[[Batch, Predictor, Sequence[Input]], Iterable[tuple[Input, Outcome]]]
+
+
+def run_here(batch: Batch, predictor: Predictor, files: Sequence[Input]) -> Iterator[tuple[Input, Outcome]]:
+    sizes = {file: _size(file) for file in files}
+    if isinstance(predictor, InstancePredictor) and sum(size.pixels for size in sizes.values()) > LONG_JOB:
+        _estimate(batch, predictor, sizes)
+    for small, group in groupby(files, lambda file: sizes[file].is_small):
+        alike = list(group)
+        outcomes = ordered_map(lambda file: batch.attempt(predictor, file), alike, small and predictor.threaded)
+        yield from zip(alike, outcomes, strict=True)
+
+
+def predict_files(
+    predictor: Predictor,
+    specs: Sequence[str],
+    output: OutputFolder,
+    options: Options,
+    data_root: Path | None = None,
+    run: Runner = run_here,
+) -> None:
+    task = find_task(predictor.card.task)
+    output.check(task.formats, task.name)
+    if task.whole_images and (options.region or (options.positive, options.min_score) != (None, None)):
+        raise UserError("--region, --positive and --min-score are for instance models, and this one is semantic.")
+    files, problems = find_inputs(specs, data_root)
+    if options.region and not options.region.is_dir():
+        options.regions()  # a faulty file would fail every input
+    files = with_regions(files, options.region) if options.region else files
+    protected = frozenset(path.resolve() for file in files for path in (file.path, *file.regions))
+    entries = {file.name: Entry(image=file.image, path=str(file.path.absolute()), error="") for file in files}
+    entries |= {spec: _entry(Path(spec).name, Path(spec), text, output.path) for spec, text in problems.items()}
+    cohort, failures = output.cohort if os.environ.get("RANK", "0") == "0" else None, []
+    if cohort and len(files) > 1:
+        cohort.write(entries)  # so that a batch which is killed leaves no table that looks whole
+    try:
+        for file, outcome in run(Batch(output, options, protected), predictor, files):
+            if outcome.failed:
+                failures.append(outcome.message)
+                entries[file.name] = _entry(file.image, file.path, outcome.message, output.path, *file.regions)
+            else:
+                say(f"{file.name}: {outcome.message}")
+    finally:
+        if cohort:
+            cohort.write(entries)
+    say(f"{len(files) - len(failures)} of {len(files) + len(problems)} inputs are in {output.path}")
+    if cohort:
+        say(f"The table is {output.path / 'summary.csv'}; check it with {output.path / 'summary.html'}")
+    raise_problems("These inputs failed", [*problems.values(), *failures])
+
+
+def _entry(image: str, path: Path, error: str, *others: Path) -> Entry:
+    """The table is passed around, so its messages lose their folders."""
+    error = error.removeprefix(f"{path}: ")
+    for each in (path, *others):
+        for folder in (each.absolute().parent, each.parent):
+            error = error.replace(f"{folder}{os.sep}", "") if folder.name else error
+    return Entry(image=image, path=str(path.absolute()), error=error)
+
+
+class _Size(NamedTuple):
+    pixels: int = 0
+    pixel_size: float | None = None
+    is_small: bool = True
+
+
+def _size(file: Input) -> _Size:
+    with suppress(UserError):  # its turn will name the fault
+        source = open_source(file.path)
+        pixels = math.prod(source.levels[0])
+        return _Size(
+            pixels, source.pixel_size or file.pixel_size, not source.streams and pixels <= LARGEST_SIDE_BY_SIDE
+        )
+    return _Size()
+
+
+def _estimate(batch: Batch, predictor: InstancePredictor, sizes: dict[Input, _Size]) -> None:
+    """From the network's speed on one tile."""
+    left = []
+    for file, size in sizes.items():
+        with suppress(UserError):
+            if batch.record(file)[0].to_make(batch.output.kinds):
+                left.append(size.pixels * predictor.zoom_for(batch.options.pixel_size or size.pixel_size) ** 2)
+    if not left:
+        return
+    tile = np.full((TRIAL_SIDE, TRIAL_SIDE, 3), 200, np.uint8)
+
+    def timed(_: int) -> float:
+        start = time.perf_counter()
+        predictor.backend.find(tile, tile.shape[:2])
+        return time.perf_counter() - start
+
+    cores = available_cores() if predictor.threaded else 1
+    rate = WHOLE_OVER_NETWORK * min(ordered_map(timed, range(2 * cores), predictor.threaded)) / TRIAL_SIDE**2 / cores
+    duration = timedelta(seconds=round(rate * sum(left)))
+    say(f"{len(left):,} inputs to do. That takes about {duration} if they are all tissue; glass costs next to nothing.")

@@ -1,11 +1,11 @@
 """Commands that use a model or its predictions."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from uda import api
 from uda.cli.options import Channel, DataRoot, Output, PixelSize, Stain
 
 
@@ -13,7 +13,9 @@ def predict(
     model: Annotated[str, Argument(help="`nuclei`, which comes with uda, a run folder or a model file.")],
     inputs: Annotated[list[str], Argument(help="Images, slides, folders or named datasets.")],
     output: Output,
-    formats: Annotated[str, Option("--format", help="Any of labels,geojson,csv,coco,overlay,probability.")] = "labels",
+    formats: Annotated[
+        str, Option("--format", help="Any of labels,geojson,csv,parquet,summary,coco,overlay,probability.")
+    ] = "labels",
     pixel_size: PixelSize = None,
     diameter: Annotated[
         float | None, Option(metavar="PX", min=3, max=400, help="The width of a typical nucleus.")
@@ -22,7 +24,16 @@ def predict(
     tile: Annotated[int | None, Option(metavar="PX", help="The side of a tile.")] = None,
     views: Annotated[int | None, Option(min=1, max=8, help="How many flips and turns to average.")] = None,
     channel: Channel = None,
-    region: Annotated[Path | None, Option(metavar="GEOJSON", help="Keep to these outlines.")] = None,
+    region: Annotated[
+        Path | None, Option(metavar="FILE|DIR", help="Keep to these outlines: a GeoJSON file, or one for each input.")
+    ] = None,
+    positive: Annotated[
+        float | None, Option(metavar="OD", help="The least mean DAB of a positive nucleus; else 0.2.")
+    ] = None,
+    min_score: Annotated[
+        float | None, Option(metavar="X", help="The least score of a nucleus; else the model's own.")
+    ] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the batch on this Dask cluster.")] = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     data_root: DataRoot = None,
     overwrite: Annotated[
@@ -30,20 +41,25 @@ def predict(
     ] = False,
 ) -> None:
     """Segment images or whole slides. Run it again to go on with a batch."""
-    from uda.batch.prediction import PredictOptions, predict_files
-    from uda.loading import load_predictor, model_file
-
-    options = PredictOptions(
-        formats.lower().replace(",", " ").split(), pixel_size, channel, region, data_root, overwrite, diameter
+    api.predict(
+        model,
+        inputs,
+        output,
+        formats,
+        pixel_size=pixel_size,
+        diameter=diameter,
+        stain=stain,
+        tile=tile,
+        views=views,
+        channel=channel,
+        region=region,
+        positive=positive,
+        min_score=min_score,
+        scheduler=scheduler,
+        device=device,
+        data_root=data_root,
+        overwrite=overwrite,
     )
-    predictor = load_predictor(model, device, tile, views, stain, int(os.environ.get("LOCAL_RANK", 0)))
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        predict_files(predictor, model_file(model), inputs, output, options)
-        return
-    from uda.engine.processes import on_all, process_group
-
-    with process_group():
-        predict_files(predictor, model_file(model), inputs, output, options, on_all)
 
 
 def evaluate(

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from uda import api
 from uda.cli.options import (
     Channel,
     Config,
@@ -38,6 +39,9 @@ def train(
     data_root: DataRoot = None,
     source: Source = None,
     target: Target = None,
+    labelled: Annotated[
+        str | None, Option(metavar="DIR", help="Images of the target with corrected labels, if only in some regions.")
+    ] = None,
     test: Annotated[str | None, Option(metavar="DIR", help="Labelled images to score the finished model on.")] = None,
     source_pixel_size: PixelSize = None,
     target_pixel_size: PixelSize = None,
@@ -49,7 +53,7 @@ def train(
     resume: Resume = False,
     shared_stages: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
-    """Train a model for the target, with no label of it."""
+    """Train a model for the target, which needs no labels."""
     require_training()
     from uda.engine.processes import process_group
     from uda.pipeline import run
@@ -60,6 +64,7 @@ def train(
         data_root=data_root,
         source=source,
         target=target,
+        labelled=labelled,
         test=test,
         source_pixel_size=source_pixel_size,
         target_pixel_size=target_pixel_size,
@@ -127,7 +132,4 @@ def study(
     jobs: Annotated[int, Option(min=1, help="How many runs go side by side.")] = 1,
 ) -> None:
     """Run configs × targets × seeds and write their table."""
-    require_training()
-    from uda.studies.running import run_study
-
-    run_study(file, output, data_root, schedule or 1.0, jobs)
+    api.study(file, output, data_root=data_root, schedule=schedule or 1.0, jobs=jobs)

@@ -17,7 +17,16 @@ ONLY_DETECTRON2 = (
     *("VIS_PERIOD", "INPUT.FORMAT", "SOLVER.ENCODER_LR_FACTOR", "TEST.OBJECTNESS_FLOOR", "TEST.DETECTIONS_PER_IMAGE"),
 )
 # Where data lie and how fast they load changes no weight; the data themselves count through their hashes.
-INCIDENTAL = ("DATA.ROOT", "DATA.SOURCE", "DATA.TARGET", "DATA.TEST", "DATA.WORKERS", "MODEL.INIT", "MODEL.DEVICE")
+INCIDENTAL = (
+    "DATA.ROOT",
+    "DATA.SOURCE",
+    "DATA.TARGET",
+    "DATA.LABELLED",
+    "DATA.TEST",
+    "DATA.WORKERS",
+    "MODEL.INIT",
+    "MODEL.DEVICE",
+)
 
 
 def is_dense(cfg: CfgNode) -> bool:

@@ -15,7 +15,7 @@ from uda.data.patches import Patch, PatchSource
 
 class Batch(TypedDict):
     images: Tensor  # (B, 3, H, W), 0 to 255: source images, then target images
-    labels: Tensor  # (L, H, W), for the first L images: the source's, then any that the teacher labelled
+    labels: Tensor  # (L, H, W), for the first L images: the source's, then any that the user or the teacher labelled
     boxes: Tensor  # (L, G, 4), padded with zeros: box g outlines label g + 1
     source_count: int
     progress: float
@@ -43,10 +43,12 @@ class SegmentationBatches:
     sizes: Sequence[int]
     augmentation: float
     vary: Callable[[np.random.Generator, Patch], Patch] | None = None
+    corrected: Sequence[PatchSource] = ()  # each gives a patch of the target with the user's labels
 
     def __call__(self, rng: np.random.Generator, progress: float) -> Batch:
         size = int(rng.choice(self.sizes))
         patches = [self.source.draw(rng, size) for _ in range(self.source_count)]
+        patches += [each.draw(rng, size) for each in self.corrected]
         if self.target is not None:
             patches += [self.target.draw(rng, size) for _ in range(self.target_count)]
         patches = [self.vary(rng, patch) for patch in patches] if self.vary else patches

@@ -10,11 +10,13 @@ import numpy as np
 from uda.appearance import appearance_of
 from uda.appearance.stains import tissue
 from uda.data.patches import Patch
+from uda.datasets.fields import labels_of, raster_in
 from uda.datasets.samples import Dataset, ImageSet, LabelReader
 from uda.errors import UserError
 from uda.io.images import resize, resize_labels
-from uda.io.rasters import Raster, open_raster, read_whole, thumbnail
+from uda.io.rasters import Raster, open_raster, read_whole
 from uda.io.reading import reading as reading_file
+from uda.io.runs import Window
 
 CACHE_BYTES = 2**30
 TILE = 512
@@ -63,12 +65,13 @@ class LabelledImages(Sequence[Patch]):
             return self._cache[index]
         sample = self.samples[index]
         assert sample.image and sample.mask, "datasets are checked before they are loaded"
-        raster, zoom = self.reading.open(sample.image)
-        labels = self.read_labels(sample.mask, raster.shape, sample.known_as)
+        whole, zoom = self.reading.open(sample.image)
+        raster, window = raster_in(sample, whole), sample.field.window if sample.field else (0, 0, *whole.shape)
+        labels = labels_of(sample, raster.shape, self.read_labels)
         if self.reading.diameter and labels.max() > 0:
             zoom = min(self.reading.diameter / np.sqrt(np.median(np.bincount(labels[labels > 0])[1:]) * 4 / np.pi), 4)
         pixels = self.reading.shown(raster, read_whole(raster, zoom))
-        patch = Patch(pixels, resize_labels(labels.astype(np.int32), *pixels.shape[:2]))
+        patch = Patch(pixels, resize_labels(labels.astype(np.int32), *pixels.shape[:2]), place=(sample.image, window))
         if self._cached_bytes < CACHE_BYTES:
             self._cache[index] = patch
             self._cached_bytes += 7 * pixels.size // 3
@@ -89,24 +92,26 @@ def load_unlabelled(images: ImageSet, reading: Reading, most_pixels: int) -> lis
         raster, zoom = reading.open(path)
         share = most_pixels // remaining
         if reading.square or raster.shape[0] * raster.shape[1] * zoom**2 <= min(share, (4 * TILE) ** 2):
-            parts = [read_whole(raster, zoom)]
+            parts = {(0, 0, *raster.shape): read_whole(raster, zoom)}
         else:
             parts = _tissue_tiles(raster, zoom, share, rng)
-        parts = [reading.shown(raster, part) for part in parts]
-        parts = [part for part in parts if reading.square or tissue(part, raster.fluorescent).any()]
+        parts = {window: reading.shown(raster, part) for window, part in parts.items()}
+        parts = {
+            window: part for window, part in parts.items() if reading.square or tissue(part, raster.fluorescent).any()
+        }
         if parts:
-            look = appearance_of(np.vstack(parts[:16]), raster.fluorescent, reading.stain)
-            patches += [Patch(part, None, look) for part in parts]
-        most_pixels -= sum(part.size // 3 for part in parts)
+            look = appearance_of(np.vstack(list(parts.values())[:16]), raster.fluorescent, reading.stain)
+            patches += [Patch(part, None, look, (path, window)) for window, part in parts.items()]
+        most_pixels -= sum(part.size // 3 for part in parts.values())
     if not patches:
         raise UserError(f"The images of {images.name} are blank. Give images or slides that show tissue.")
     return patches
 
 
-def _tissue_tiles(raster: Raster, zoom: float, most_pixels: int, rng: np.random.Generator) -> list[np.ndarray]:
+def _tissue_tiles(raster: Raster, zoom: float, most_pixels: int, rng: np.random.Generator) -> dict[Window, np.ndarray]:
     side = min(round(min(TILE, max(most_pixels**0.5, TILE / 2)) / zoom), *raster.shape)
     rows, columns = (length // side for length in raster.shape)
-    view = thumbnail(raster, 2048)
+    view = raster.overview
     covered = tissue(255 - view if raster.fluorescent else view, raster.fluorescent).astype(np.float32)
     coverage = resize(covered, rows, columns).ravel()
     candidates = rng.permutation(np.flatnonzero(coverage >= min(0.3, coverage.max())))
@@ -115,4 +120,5 @@ def _tissue_tiles(raster: Raster, zoom: float, most_pixels: int, rng: np.random.
         (int(index // columns * side), int(index % columns * side))
         for index in candidates[: max(1, most_pixels // size**2)]
     ]
-    return [raster.read((top, left, top + side, left + side), (size, size)).copy() for top, left in corners]
+    windows = [(top, left, top + side, left + side) for top, left in corners]
+    return {window: raster.read(window, (size, size)).copy() for window in windows}

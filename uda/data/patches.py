@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 import cv2
@@ -10,7 +11,7 @@ import numpy as np
 
 from uda.appearance import Appearance, appearance_of
 from uda.io.masks import DOUBTFUL
-from uda.io.runs import Runs
+from uda.io.runs import Runs, Window
 
 T = TypeVar("T")
 SMALLEST_OBJECT = 8
@@ -22,6 +23,7 @@ class Patch:
     pixels: np.ndarray  # (H, W, 3) uint8
     labels: np.ndarray | None = None  # (H, W) int32
     known_look: Appearance | None = None
+    place: tuple[Path, Window] | None = None  # the file that it was read from, and where in it
 
     @cached_property
     def appearance(self) -> Appearance:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from uda.console import track
+from uda.datasets.fields import labels_of
 from uda.datasets.samples import Dataset, LabelReader, Sample
 from uda.errors import UserError
 from uda.io.digests import file_digest
@@ -56,9 +57,9 @@ def survey(
         shape = None
         try:
             shape = _survey_image(found, sample, channel, modality, channel_problems)
+            shape = sample.field.shape if sample.field else shape
             if labelled:
-                with reading(sample.image or Path()):
-                    check_size(*shape)
+                _check_labelled_size(sample, shape)
         except UserError as error:
             found.problems.append(str(error))
         try:
@@ -73,6 +74,14 @@ def survey(
     found.problems += [text for rgb, text in channel_problems if not rgb or found.modality != BRIGHTFIELD]
     found.digest = digest.hexdigest()
     return found
+
+
+def _check_labelled_size(sample: Sample, shape: tuple[int, int]) -> None:
+    try:
+        check_size(*shape)
+    except UserError as error:
+        cure = "On a slide, give outlines, with a rectangle round each field that is labelled."
+        raise UserError(f"{sample.image}: {error} {cure}") from error
 
 
 def _survey_image(
@@ -99,7 +108,7 @@ def _survey_image(
 
 def _survey_mask(found: Survey, sample: Sample, shape: tuple[int, int], read_labels: LabelReader) -> None:
     assert sample.mask
-    labels = read_labels(sample.mask, shape, sample.known_as)
+    labels = labels_of(sample, shape, read_labels)
     if labels.shape != shape:
         raise UserError(
             f"{sample.mask} is {labels.shape[1]}×{labels.shape[0]}, but {sample.image} is "

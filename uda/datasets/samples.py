@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from uda.io.annotations.fields import Field
+
 LabelReader = Callable[[Path, tuple[int, int], str], np.ndarray]  # takes a mask, and its image's size and `known_as`
 
 
@@ -17,6 +19,7 @@ class Sample:
     patient: str = ""
     group: str = ""
     folders: tuple[str, ...] = ()  # between the dataset's and its own
+    field: Field | None = None  # if it is only that part of its image
 
     @property
     def known_as(self) -> str:

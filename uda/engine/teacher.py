@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from uda.data.batches import SegmentationBatches
+from uda.data.corrections import Corrections
 from uda.data.crowding import Crowded
 from uda.data.patches import Crops, Patch, PatchSource, by_area
 from uda.engine.processes import shared_map
@@ -33,6 +34,7 @@ class RoundTeacher:
     fades: Sequence[float]
     scales: Sequence[float]
     pasting: float
+    corrections: Corrections
 
     def teach(self, model: nn.Module, round_index: int) -> SegmentationBatches:
         keep, doubt = (
@@ -42,11 +44,9 @@ class RoundTeacher:
         predictor = self.predictor_for(model, doubt)
 
         def label(image: Patch) -> tuple[Lesson, list[Patch]]:
-            lesson = Lesson(
-                image.pixels,
-                *self.task.pseudo_labels(predictor, image.pixels, image.appearance, keep, doubt),
-                image.appearance,
-            )
+            found, possible = self.task.pseudo_labels(predictor, image.pixels, image.appearance, keep, doubt)
+            found = self.corrections.over(image, found)
+            lesson = Lesson(image.pixels, found, possible | (found > 0), image.appearance)
             labels = lesson.labels if self.ignore_doubtful else lesson.labels.clip(0)
             return lesson, [Patch(_faded(lesson, contrast), labels) for contrast in self.fades]
 

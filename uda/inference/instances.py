@@ -18,10 +18,11 @@ from uda.inference.card import ModelCard
 from uda.inference.predictor import Predictor
 from uda.inference.scale import GOOD_SIZES, estimate_diameter
 from uda.inference.tiling import Tile, plan_tiles
-from uda.io.images import resize, resize_labels
+from uda.io.images import resize_labels
 from uda.io.nuclei import Mosaic, Nuclei
 from uda.io.rasters import Raster, Slide
 from uda.io.runs import Runs, Window
+from uda.io.tables import distinct
 
 if TYPE_CHECKING:
     from uda.io.annotations.regions import Regions
@@ -41,7 +42,24 @@ class _Sighting:
 
     window: Window
     nuclei: Nuclei  # counted from the window's corner
-    stains: dict[str, np.ndarray]
+    stains: dict[str, np.ndarray]  # of each pixel of those nuclei
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which nuclei count, and what is measured in them."""
+
+    regions: "Regions | None" = None  # those centred in these
+    least_score: float | None = None  # in place of the model's own
+    measured: Appearance | None = None
+
+    def columns(self, raster: Raster) -> list[str]:
+        return (
+            [*self.measured.measures, *distinct([f"mean_{name}" for name in raster.channels])] if self.measured else []
+        )
+
+
+EVERYTHING = Wanted()
 
 
 class Scale(NamedTuple):
@@ -105,15 +123,11 @@ class InstancePredictor(Predictor):
         self,
         mosaic: Mosaic,
         raster: Raster,
-        regions: "Regions | None" = None,
         zoom: float | None = None,
-        measured: Appearance | None = None,
+        wanted: Wanted = EVERYTHING,
         title: str = "",
     ) -> Iterator[Nuclei]:
-        """Add each tile's nuclei to `mosaic` and yield them, beginning with any that its store already holds.
-
-        With `regions`, only the nuclei centred in them count. With `measured`, its stains are.
-        """
+        """Add each tile's nuclei to `mosaic` and yield them, beginning with any that its store already holds."""
         zoom = zoom or self.scale_of(raster).zoom
         height, width = (max(1, round(side * zoom)) for side in raster.shape)
         tiles = plan_tiles((height, width), self.card.tile, self.card.tile_margin, self.backend.grid)
@@ -121,7 +135,7 @@ class InstancePredictor(Predictor):
 
         def look(tile: Tile) -> _Sighting | None:
             top, left, bottom, right = (to_native * tile.window).round().astype(int).tolist()
-            return self._look(raster, tile, (top, left, bottom, right), regions, measured)
+            return self._look(raster, tile, (top, left, bottom, right), wanted)
 
         done = 0
         for index, nuclei in mosaic.replay():
@@ -136,15 +150,12 @@ class InstancePredictor(Predictor):
                 mosaic.add(index, nuclei)
                 yield nuclei
 
-    def _look(
-        self, raster: Raster, tile: Tile, window: Window, regions: "Regions | None", measured: Appearance | None
-    ) -> _Sighting | None:
-        size = (window[2] - window[0], window[3] - window[1])
+    def _look(self, raster: Raster, tile: Tile, window: Window, wanted: Wanted) -> _Sighting | None:
+        size, regions = (window[2] - window[0], window[3] - window[1]), wanted.regions
         if 0 in size or (regions and not regions.reach(window)) or _is_glass(raster, window):
             return None
         pixels = raster.read(window, tile.size)
-        dark_on_light = 255 - pixels if raster.fluorescent else pixels
-        allowed = tissue(dark_on_light, raster.fluorescent)
+        allowed = tissue(255 - pixels if raster.fluorescent else pixels, raster.fluorescent)
         if not allowed.any():
             return None
         labels, scores = self.backend.find(self._as_trained(pixels, raster.fluorescent), size)
@@ -153,15 +164,24 @@ class InstancePredictor(Predictor):
         slack = np.array([-1, -1, 1, 1]) * SEAM_SLACK
         top, left, bottom, right = (np.subtract(tile.core, tile.window[:2] * 2) + slack) * size[0] / tile.size[0]
         on_tissue = resize_labels(allowed.view(np.uint8), *size)[runs.row, runs.column + runs.length // 2]
-        kept = (scores > self.card.score_threshold) & (found.area >= SMALLEST_AREA)
+        least_score = self.card.score_threshold if wanted.least_score is None else wanted.least_score
+        kept = (scores > least_score) & (found.area >= SMALLEST_AREA)
         kept &= (y >= top) & (x >= left) & (y < bottom) & (x < right)
         kept &= 2 * runs.totals(on_tissue * runs.length, len(found)) > found.area
         if regions:
-            kept &= regions.contain(window, y + window[0], x + window[1])
-        stains = {
-            name: resize(plane, *size) for name, plane in (measured.measure(dark_on_light) if measured else {}).items()
-        }
-        return _Sighting(window, found.only(kept), stains)
+            kept &= regions.contain(y + window[0], x + window[1])
+        if not len(found := found.only(kept)):
+            return None
+        if not wanted.measured:
+            return _Sighting(window, found, {})
+        places = found.runs.pixels(size[1])
+        shown = (pixels if size == tile.size else raster.read(window)).reshape(-1, 3).take(places, axis=0)[None]
+        shown = 255 - shown if raster.fluorescent else shown
+        values = [measure(shown) for measure in wanted.measured.measures.values()]
+        if raster.channels:
+            stored = raster.read_channels(window).reshape(-1, len(raster.channels)).take(places, axis=0)
+            values += list(np.nan_to_num(stored, posinf=0, neginf=0).T[:, None])
+        return _Sighting(window, found, dict(zip(wanted.columns(raster), values, strict=True)))
 
 
 def _is_glass(raster: Raster, window: Window) -> bool:
@@ -176,6 +196,6 @@ def _new_nuclei(sighting: _Sighting, mosaic: Mosaic) -> Nuclei:
     if len(taken):
         rest = Nuclei(nuclei.runs.without(taken).largest_pieces(), nuclei.score)
         nuclei = rest.only(rest.area >= np.maximum(SMALLEST_AREA, LEAST_SHARE_UNCOVERED * nuclei.area))
-    runs = nuclei.runs
-    stains = {name: runs.totals(runs.sums(plane), len(nuclei)) / nuclei.area for name, plane in sighting.stains.items()}
+    runs, packed = nuclei.runs, nuclei.runs.packed(sighting.nuclei.runs)
+    stains = {name: runs.totals(packed.sums(row), len(nuclei)) / nuclei.area for name, row in sighting.stains.items()}
     return replace(nuclei, runs=runs.shifted(*sighting.window[:2]), stains=stains)

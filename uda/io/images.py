@@ -48,8 +48,10 @@ class Source(ABC):
         return StoredImage(pixels, self.channels, self.pixel_size, self.bits)
 
 
-def from_array(array: np.ndarray, pixel_size: float | None = None) -> StoredImage:
-    """Take (H, W) or (H, W, C) as an image. Three or four channels are RGB or RGBA."""
+def from_array(array: np.ndarray, pixel_size: float | None = None, any_channels: bool = False) -> StoredImage:
+    """Take (H, W) or (H, W, C) as an image. Three or four channels are RGB or RGBA, unless `any_channels`."""
+    if any_channels and array.ndim == 3 and 3 != array.shape[2] <= min(array.shape[:2]) and array.size:
+        return StoredImage(array, tuple(map(str, range(array.shape[2]))), pixel_size)
     if array.ndim not in (2, 3) or 0 in array.shape or (array.ndim == 3 and array.shape[2] not in (1, 3, 4)):
         raise UserError(f"An image must have the shape (H, W) or (H, W, 3), not {array.shape}.")
     pixels = np.atleast_3d(array)[..., :3]
@@ -73,7 +75,7 @@ def stated_pixel_size(across: float | None, down: float | None = None) -> float 
 def write_picture(path: Path, pixels: np.ndarray) -> None:
     """Write grey or RGB pixels in the format that the suffix names."""
     with atomic_path(path) as partial:
-        Image.fromarray(pixels).save(partial, compress_level=1)
+        Image.fromarray(pixels).save(partial, compress_level=1, quality=88, subsampling=0)
 
 
 def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:

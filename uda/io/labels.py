@@ -40,11 +40,14 @@ def read_labels(path: Path, size: tuple[int, int] | None = None, image: str = ""
         if not path.is_dir() and path.suffix.lower() not in OUTLINE_SUFFIXES:
             mask = with_background(as_integers(_read_mask(path)))
             return parted(object_runs(mask)).paint(mask.shape)
-        drawn = _read_drawn(path, size, image)
-        objects = Runs.of(drawn.clip(0))
-        labels = parted(objects.with_values(renumber(objects.value))).paint(drawn.shape)
-        labels[drawn == DOUBTFUL] = DOUBTFUL
-        return labels
+        return numbered(_read_drawn(path, size, image))
+
+
+def numbered(drawn: np.ndarray) -> np.ndarray:
+    objects = Runs.of(drawn.clip(0))
+    labels = parted(objects.with_values(renumber(objects.value))).paint(drawn.shape)
+    labels[drawn == DOUBTFUL] = DOUBTFUL
+    return labels
 
 
 def read_foreground(path: Path, size: tuple[int, int] | None = None, image: str = "") -> np.ndarray:

@@ -1,37 +1,52 @@
 """Images and whole slides behind one interface that reads a window at a time."""
 
+from abc import ABC, abstractmethod
+from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Protocol
 
 import cv2
 import numpy as np
 
 from uda.cores import ordered_map
-from uda.io.images import Source, StoredImage, resize
+from uda.io.images import RGB, Source, StoredImage, resize
 from uda.io.intensity import Display, choose_display, to_rgb8
 from uda.io.readers import open_source
 from uda.io.reading import reading
 from uda.io.runs import Window
 
 SAMPLE_VALUES = 2**24
-OVERVIEW_SIDE = 256
+OVERVIEW_SIDE, SKETCH_SIDE = 2048, 256
 SAMPLE_BLOCKS = 8  # along each side
 
 
-class Raster(Protocol):
+class Raster(ABC):
     shape: tuple[int, int]
     pixel_size: float | None
     fluorescent: bool
+    channels: tuple[str, ...] = ()  # of multichannel fluorescence
 
+    @abstractmethod
     def read(self, window: Window, size: tuple[int, int] | None = None) -> np.ndarray:
         """The window as 8-bit RGB, resampled to `size` (height, width) if that is given."""
 
+    @abstractmethod
+    def read_channels(self, window: Window) -> np.ndarray:
+        """The stored values of its `channels`, (H, W, C)."""
 
-class ArrayRaster:
+    @cached_property
+    def overview(self) -> np.ndarray:
+        """Kept, since a slide with no pyramid is read whole for it."""
+        return thumbnail(self, OVERVIEW_SIDE)
+
+
+class ArrayRaster(Raster):
     def __init__(self, pixels: np.ndarray, pixel_size: float | None = None, fluorescent: bool = False) -> None:
         self.pixels, self.pixel_size, self.fluorescent = pixels, pixel_size, fluorescent
-        self.shape = (pixels.shape[0], pixels.shape[1])
+        self.shape, self.stored = (pixels.shape[0], pixels.shape[1]), pixels
+
+    def read_channels(self, window: Window) -> np.ndarray:
+        return self.stored[window[0] : window[2], window[1] : window[3]]
 
     def read(self, window: Window, size: tuple[int, int] | None = None) -> np.ndarray:
         top, left, bottom, right = window
@@ -39,13 +54,17 @@ class ArrayRaster:
         return resize(crop, *size) if size else crop
 
 
-class Slide:
+class Slide(Raster):
     """An image that is read only where it is needed, from the level of its pyramid that serves."""
 
     def __init__(self, path: Path, source: Source, display: Display) -> None:
         self.path, self.source, self.display = path, source, display
         self.shape, self.pixel_size, self.fluorescent = source.levels[0], source.pixel_size, display.fluorescent
         self.steps = [self.shape[1] / width for _, width in source.levels]
+
+    def read_channels(self, window: Window) -> np.ndarray:
+        with reading(self.path):
+            return self.source.read(0, window, range(len(self.channels)))
 
     def read(self, window: Window, size: tuple[int, int] | None = None) -> np.ndarray:
         top, left, bottom, right = window
@@ -79,16 +98,27 @@ def sample_of(source: Source) -> StoredImage:
 
 def raster_of(image: StoredImage, modality: str = "auto", channel: str | None = None) -> ArrayRaster:
     display = choose_display(image, modality, channel)
-    return ArrayRaster(to_rgb8(image, display), image.pixel_size, display.fluorescent)
+    raster = ArrayRaster(to_rgb8(image, display), image.pixel_size, display.fluorescent)
+    if channels := _markers(image, display, channel):
+        raster.channels, raster.stored = channels, image.pixels
+    return raster
 
 
 def open_raster(path: Path, modality: str = "auto", channel: str | None = None) -> Raster:
     source = open_source(path)
     with reading(path):
         sample = sample_of(source)
-        if source.streams:
-            return Slide(path, source, choose_display(sample, modality, channel))
-        return raster_of(sample, modality, channel)
+        if not source.streams:
+            return raster_of(sample, modality, channel)
+        slide = Slide(path, source, choose_display(sample, modality, channel))
+        slide.channels = _markers(sample, slide.display, channel)
+        return slide
+
+
+def _markers(image: StoredImage, display: Display, channel: str | None) -> tuple[str, ...]:
+    """RGB from which no channel had to be chosen holds one marker."""
+    several = display.fluorescent and len(image.channels) > 1 and (image.channels != RGB or channel)
+    return image.channels if several else ()
 
 
 def read_whole(raster: Raster, zoom: float = 1.0) -> np.ndarray:
@@ -114,7 +144,8 @@ def thumbnail(raster: Raster, longest_side: int) -> np.ndarray:
 
 def busiest_places(raster: Raster, count: int) -> list[tuple[int, int]]:
     """Where it has most detail, as (y, x), some way apart."""
-    overview = cv2.cvtColor(thumbnail(raster, OVERVIEW_SIDE), cv2.COLOR_RGB2GRAY).astype(np.float32)
+    sketch = thumbnail(ArrayRaster(raster.overview) if isinstance(raster, Slide) else raster, SKETCH_SIDE)
+    overview = cv2.cvtColor(sketch, cv2.COLOR_RGB2GRAY).astype(np.float32)
     detail = cv2.blur(np.abs(overview - cv2.blur(overview, (9, 9))), (15, 15))
     step, reach, places = max(raster.shape) / max(overview.shape), max(overview.shape) // 4, []
     for _ in range(count):

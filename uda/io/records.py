@@ -15,6 +15,11 @@ FILE_NAMES = {
     "labels": "{}.tif",
     "geojson": "{}.geojson",
     "csv": "{}.csv",
+    "parquet": "{}.parquet",
+    "summary": ".uda/{}.summary",
+    "check": "checks/{}.jpg",
+    "table": "summary.csv",
+    "page": "summary.html",
     "coco": "{}.json",
     "overlay": "overlays/{}.png",
     "probability": "probabilities/{}.tif",
@@ -54,7 +59,7 @@ class Record:
         if not self.is_current:
             kinds = list(dict.fromkeys([*asked, *present]))
         else:
-            kinds = [kind for kind in asked if kind not in present or (self.overwrite and not self._is_intact(kind))]
+            kinds = [kind for kind in asked if kind not in present or (self.overwrite and not self.is_intact(kind))]
         self._check(kinds)
         return kinds
 
@@ -83,8 +88,8 @@ class Record:
     def _exists(self, kind: str) -> bool:
         return self.places[kind].exists()
 
-    def _is_intact(self, kind: str) -> bool:
-        return file_digest(self.places[kind]).hex() in self.files.get(kind, [])
+    def is_intact(self, kind: str) -> bool:
+        return kind in self.files and self._exists(kind) and file_digest(self.places[kind]).hex() in self.files[kind]
 
     def _check(self, kinds: Collection[str]) -> None:
         for kind in filter(self._exists, () if self.overwrite else kinds):
@@ -92,7 +97,7 @@ class Record:
                 cause = "exists, and uda has no record of writing it"
             elif self.stored["source"] != self.source:
                 cause = "was made from another image of this name"
-            elif not self._is_intact(kind):
+            elif not self.is_intact(kind):
                 cause = "has been edited since uda wrote it"
             else:
                 continue

@@ -96,6 +96,17 @@ class Runs:
         """Each run's start and stop in turn, as indices into a flattened image."""
         return (np.column_stack([self.start, self.stop]) - (self.row * (ROW - width))[:, None]).ravel()
 
+    def pixels(self, width: int) -> np.ndarray:
+        """The index of each of their pixels in a flattened image."""
+        length = self.length
+        return np.arange(length.sum()) + (self.flat_edges(width)[1::2] - length.cumsum()).repeat(length)
+
+    def packed(self, whole: "Runs") -> "Runs":
+        """Where these parts of `whole` lie in one row that holds its `pixels`."""
+        owner = np.searchsorted(whole.start, self.start, side="right") - 1
+        shift = (whole.length.cumsum() - whole.stop)[owner]
+        return Runs(self.start + shift, self.stop + shift, self.value)
+
     def sums(self, image: np.ndarray) -> np.ndarray:
         """The sum of the image's pixels under each run."""
         edges = self.flat_edges(image.shape[1])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,17 @@ if TYPE_CHECKING:
 
 FORMULA_START = re.compile(r"^(?=\s*[=+\-@]|[\t\r])")
 NUMBER = "%.8g"
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """A name that comes again gets a number."""
+    taken, tries, found = set(names), Counter[str](), []
+    for name in names:
+        tries[name] += 1
+        while tries[name] > 1 and f"{name} ({tries[name]})" in taken:
+            tries[name] += 1
+        found.append(f"{name} ({tries[name]})" if tries[name] > 1 else name)
+    return found
 
 
 def as_cell(text: str) -> str:

@@ -9,8 +9,10 @@ from uda.appearance import is_brown
 from uda.appearance.stains import optical_density
 from uda.data.patches import Patch
 from uda.datasets.samples import evenly_spaced
+from uda.evaluation.instances import instance_scores
 from uda.inference.instances import InstancePredictor
 from uda.io.images import write_picture
+from uda.io.masks import DOUBTFUL
 from uda.io.nuclei import Nuclei
 from uda.io.overlays import outlined
 from uda.io.rasters import ArrayRaster
@@ -69,6 +71,31 @@ def draw_tiles(folder: Path, tiles: Sequence[np.ndarray], before: Sequence[Nucle
         for place, index in enumerate(indices):
             tile = tiles[index]
             found = [each[index].runs.paint(tile.shape[:2]) for each in (before, after) if each]
-            pictures = [tile, *(outlined(tile, labels, bold=True) for labels in found)]
-            gapped = [np.pad(picture, ((0, 0), (0, 4), (0, 0)), constant_values=255) for picture in pictures]
-            write_picture(folder / f"{group}_{place}.png", np.hstack(gapped))
+            _draw(folder / f"{group}_{place}.png", tile, found)
+
+
+def compare_on_corrections(
+    folder: Path, corrected: Sequence[Patch], predictors: Sequence[InstancePredictor]
+) -> list[float]:
+    """Each model's AJI against the user's labels, with pictures of some. The last model was trained on them."""
+    scores, shown = [], evenly_spaced(len(corrected), SHOWN)
+    for index in sorted({*shown, *evenly_spaced(len(corrected), TILES)}):
+        pixels, labels = corrected[index].pixels, corrected[index].labels
+        assert labels is not None
+        found = [each.find_nuclei(ArrayRaster(pixels), zoom=1.0).labels() for each in predictors]
+        scores.append([instance_scores(labels, each)["aji"] for each in found])
+        if index in shown:
+            part = np.s_[:TILE, :TILE]
+            given = np.where((labels == DOUBTFUL)[..., None], pixels // 2, pixels)[part]
+            _draw(
+                folder / f"corrected_{index}.png",
+                outlined(given, labels[part].clip(0), bold=True),
+                [each[part] for each in found],
+                pixels[part],
+            )
+    return np.mean(scores, axis=0).tolist()
+
+
+def _draw(path: Path, first: np.ndarray, found: Sequence[np.ndarray], pixels: np.ndarray | None = None) -> None:
+    pictures = [first, *(outlined(first if pixels is None else pixels, labels, bold=True) for labels in found)]
+    write_picture(path, np.hstack([np.pad(each, ((0, 0), (0, 4), (0, 0)), constant_values=255) for each in pictures]))

@@ -17,12 +17,14 @@ from uda.data.loading import LabelledImages, Reading, load_unlabelled
 from uda.data.patches import Patch
 from uda.data.scale import nuclear_width
 from uda.datasets.checks import Survey, survey
+from uda.datasets.fields import in_fields
 from uda.datasets.named import PIXEL_SIZE_AT_40X, find_dataset
 from uda.datasets.samples import Dataset, ImageSet
 from uda.errors import UserError, raise_problems
 from uda.inference.card import SHIPPED_NAME
 from uda.inference.instances import InstancePredictor
 from uda.io.digests import file_digest
+from uda.io.images import LARGEST_UNSTREAMED_PIXELS
 from uda.io.intensity import USUALLY
 from uda.io.rasters import Raster
 from uda.loading import load_predictor
@@ -38,7 +40,7 @@ WIDTH_AT_40X, LEAST_WIDTH_AT_40X = 17, 12
 
 @dataclass
 class TrainingData:
-    """All that training may see. The target is images alone."""
+    """All that training may see. The target is images alone, but for the labels that the user gives as such."""
 
     cfg: CfgNode
     source_files: Dataset | None
@@ -47,6 +49,7 @@ class TrainingData:
     digests: dict[str, str]
     usual_pixel_sizes: dict[str, float | None]  # what most files of each role state; the others are rescaled to it
     guessed_modalities: set[str]  # the roles whose modality is only that of most of their files
+    labelled_files: Dataset | None = None  # only those given with --labelled
     zooms: list[float] = field(default_factory=list)
     found: dict = field(default_factory=dict)  # about the target, for the report
 
@@ -89,6 +92,13 @@ class TrainingData:
         return LabelledImages(self.source_files, self.reading("source", self.source_zoom), self.task.read_labels)
 
     @cached_property
+    def labelled(self) -> list[Patch]:
+        if self.labelled_files is None:
+            return []
+        reading = self.reading("target", self.cfg.DATA.TARGET_ZOOM)
+        return list(LabelledImages(self.labelled_files, reading, self.task.read_labels))
+
+    @cached_property
     def target(self) -> list[Patch]:
         if self.target_files is None:
             return []
@@ -118,6 +128,7 @@ def prepare(cfg: CfgNode) -> tuple[TrainingData, Dataset | None]:
     """The training data and the test set. Settings left to the files are filled in, in a copy of `cfg`."""
     cfg = cfg.clone()
     data = cfg.DATA
+    data.TARGET = data.TARGET or data.LABELLED
     if not data.SOURCE and find_synthesizer(cfg.SYNTHESIS.NAME).needs_source:
         raise UserError("This recipe learns from labelled images. Give them with --source DIR.")
     if needs_target(cfg) and not data.TARGET:
@@ -147,13 +158,14 @@ def prepare(cfg: CfgNode) -> tuple[TrainingData, Dataset | None]:
         digests["init"] = SHIPPED_NAME if is_shipped else file_digest(weights_path(cfg.MODEL.INIT)).hex()
     source_zoom = _source_zoom(cfg, surveys["source"]) if data.SOURCE and not sizes_each_image(cfg) else 1.0
     usual = {role: found.pixel_size for role, found in surveys.items()}
-    return TrainingData(cfg, datasets.get("source"), source_zoom, target, digests, usual, guessed), test
+    source, labelled = datasets.get("source"), datasets.get("labelled")
+    return TrainingData(cfg, source, source_zoom, target, digests, usual, guessed, labelled), test
 
 
 def _check(cfg: CfgNode) -> tuple[dict[str, Dataset], dict[str, Survey]]:
     datasets, surveys, problems = {}, {}, []
     root = Path(cfg.DATA.ROOT) if cfg.DATA.ROOT else None
-    for role, split in (("source", "train"), ("target", "train"), ("test", "test")):
+    for role, split in (("source", "train"), ("target", "train"), ("labelled", "train"), ("test", "test")):
         if not cfg.DATA[role.upper()]:
             continue
         labelled = role != "target"
@@ -162,6 +174,9 @@ def _check(cfg: CfgNode) -> tuple[dict[str, Dataset], dict[str, Survey]]:
         except UserError as error:
             problems.append(f"--{role}: {error}")
             continue
+        if labelled and not task_of(cfg).whole_images:
+            # Scores are by image, so a test image is taken apart only if it must be.
+            datasets[role] = in_fields(datasets[role], LARGEST_UNSTREAMED_PIXELS if role == "test" else 0)
         modality = cfg.DATA.SOURCE_MODALITY if role == "source" else cfg.DATA.TARGET_MODALITY
         read_labels = task_of(cfg).read_labels if labelled else None
         found = surveys[role] = survey(datasets[role], read_labels, cfg.DATA.CHANNEL or None, modality)
@@ -170,10 +185,18 @@ def _check(cfg: CfgNode) -> tuple[dict[str, Dataset], dict[str, Survey]]:
             problems.append(f"The masks of {cfg.DATA.SOURCE} are all empty. Objects must be above 0.")
     raise_problems("The data cannot be used as they are", problems)
     for role, dataset in datasets.items():
-        say(f"{role.capitalize()}: {dataset.name}, {len(dataset.samples)} images, {surveys[role].modality}")
+        images, fields = (
+            len({each.image for each in dataset.samples}),
+            sum(bool(each.field) for each in dataset.samples),
+        )
+        regions = f" with {fields} labelled regions" * bool(fields)
+        say(f"{role.capitalize()}: {dataset.name}, {images} images{regions}, {surveys[role].modality}")
         stated = len(surveys[role].pixel_sizes)
         is_given = (
-            role == "test" or sizes_each_image(cfg) or cfg.DATA[f"{role.upper()}_PIXEL_SIZE"] or dataset.pixel_size
+            role in ("labelled", "test")
+            or sizes_each_image(cfg)
+            or cfg.DATA[f"{role.upper()}_PIXEL_SIZE"]
+            or dataset.pixel_size
         )
         if not is_given and not task_of(cfg).whole_images and 0 < stated < len(dataset.samples):
             raise_problems(

@@ -39,4 +39,5 @@ def stage_keys(cfg: CfgNode, digests: Mapping[str, str]) -> StageKeys:
         fingerprint(images, digests.get("init"), settings),
     )
     formats = [current, format1.stage_keys(cfg, digests)] if format1.covers(settings) else [current]
-    return StageKeys(*map(Key, zip(*formats, strict=True)))
+    keys = StageKeys(*map(Key, zip(*formats, strict=True)))
+    return keys._replace(training=keys.training.then(digests["labelled"])) if "labelled" in digests else keys

@@ -27,6 +27,7 @@ class TrainOptions:
     data_root: str | Path | None = None
     source: str | Path | None = None
     target: str | Path | None = None
+    labelled: str | Path | None = None
     test: str | Path | None = None
     source_pixel_size: float | None = None
     target_pixel_size: float | None = None
@@ -66,6 +67,7 @@ def choose_config(options: TrainOptions, resumed: Path | None = None) -> CfgNode
         "DATA.ROOT": options.data_root and Path(options.data_root).absolute(),
         "DATA.SOURCE": _dataset(options.source),
         "DATA.TARGET": _dataset(options.target),
+        "DATA.LABELLED": _dataset(options.labelled),
         "DATA.TEST": _dataset(options.test),
         "DATA.SOURCE_PIXEL_SIZE": options.source_pixel_size,
         "DATA.TARGET_PIXEL_SIZE": options.target_pixel_size,
@@ -109,7 +111,9 @@ def _start_from(cfg: CfgNode, earlier: CfgNode, options: TrainOptions) -> None:
     if not is_dense(earlier):
         cfg.SOLVER.MAX_ITER = max(1, round(cfg.SOLVER.MAX_ITER * FINE_TUNING_SHARE))
         cfg.SOLVER.BASE_LR *= FINE_TUNING_SHARE
-    given = {"DATA.SOURCE": options.source, "DATA.TARGET": options.target} | dict(flatten(options.settings))
+    given = {"DATA.SOURCE": options.source, "DATA.TARGET": options.target or options.labelled} | dict(
+        flatten(options.settings)
+    )
     if given["DATA.SOURCE"] and not given["DATA.TARGET"]:
         cfg.SYNTHESIS.NAME, cfg.TEACHER.ROUNDS = "", 0
         cfg.INPUT.SOURCE_DIAMETER, cfg.INPUT.SOURCE_SCALES, cfg.INPUT.SOURCE_STRETCH = (0.0, cfg.INPUT.SCALES, 1.3)

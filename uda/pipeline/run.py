@@ -35,7 +35,7 @@ from uda.io.listing import list_files
 from uda.io.reading import read_json
 from uda.loading import load_predictor, model_file
 from uda.modeling.precision import choose_device, choose_dtype
-from uda.pipeline.comparison import draw_tiles, find_in, kept_by_kind, lost_kinds, tiles_of
+from uda.pipeline.comparison import compare_on_corrections, draw_tiles, find_in, kept_by_kind, lost_kinds, tiles_of
 from uda.pipeline.diagnostics import check_health, embed_domains
 from uda.pipeline.inputs import TrainingData, prepare
 from uda.pipeline.keys import Key, stage_keys
@@ -195,18 +195,19 @@ def _keep(model: nn.Module, cfg: CfgNode, data: TrainingData, folder: Path) -> d
         return {}
     tiles, start = tiles_of(data.target), initial_model(data.cfg) if cfg.MODEL.INIT else None
     card = replace(card_of(cfg), views=1)
-    before, after = (
-        find_in(cast(InstancePredictor, predictor_for(each, cfg, card, torch.float32)), tiles) if each else []
-        for each in (start, model)
-    )
+    models = [cast(InstancePredictor, predictor_for(each, cfg, card, torch.float32)) for each in (start, model) if each]
+    before, after = find_in(models[0], tiles) if start else [], find_in(models[-1], tiles)
     draw_tiles(folder / "tiles", tiles, before, after)
     kept = kept_by_kind(tiles, before, after) if start else {}
-    if start and (lost := lost_kinds(kept)):
+    corrected = compare_on_corrections(folder / "tiles", data.labelled, models) if data.labelled else []
+    # Corrections may rightly unteach what the starting model took for nuclei.
+    if start and not corrected and (lost := lost_kinds(kept)):
         save_model(folder / f"rejected.{WEIGHTS_FILE}", model, cfg)
         warn(f"Adapting lost nuclei that are {' or '.join(lost)}, so this run keeps the model that it started from.")
         model = start
     save_model(folder.parent / WEIGHTS_FILE, model, cfg)
-    return {"target": data.found, "kept": kept, "rejected": model is start, "has_before": bool(start)}
+    findings = {"target": data.found, "kept": kept, "corrected": corrected}
+    return findings | {"rejected": model is start, "has_before": bool(start)}
 
 
 def _evaluate(data: TrainingData, test: Dataset | None, stages: Stages, key: Key) -> dict | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from uda.datasets.fields import labels_of, raster_in
 from uda.datasets.samples import Dataset, Sample
 from uda.engine.processes import on_first, shared_map
 from uda.evaluation.summary import summarize
@@ -26,19 +27,17 @@ def score_test_set(predictor: Predictor, task: Task, test: Dataset, folder: Path
         assert sample.image
         raster = open_raster(sample.image, predictor.card.modality, predictor.card.channel or None)
         raster.pixel_size = test.pixel_size or raster.pixel_size
-        return raster
+        return raster_in(sample, raster)
 
     def score(sample: Sample) -> dict[str, float]:
-        assert sample.mask
         raster = open_image(sample)
         labels, prediction = task.predict(predictor, raster)
         write_labels(folder / f"{sample.name}.tif", labels)
-        return task.score(task.read_labels(sample.mask, raster.shape, sample.known_as), prediction)
+        return task.score(labels_of(sample, raster.shape, task.read_labels), prediction)
 
     def draw(sample: Sample, name: str) -> None:
-        assert sample.mask
         raster, part = open_image(sample), np.s_[:LARGEST_PICTURE, :LARGEST_PICTURE]
-        truth = task.read_labels(sample.mask, raster.shape, sample.known_as)
+        truth = labels_of(sample, raster.shape, task.read_labels)
         truth = np.where(truth == DOUBTFUL, DOUBTFUL, objects_in(truth.clip(0)))
         pred = read_labels(folder / f"{sample.name}.tif")
         write_picture(folder / "pictures" / f"{name}.png", marked(read_whole(raster)[part], truth[part], pred[part]))

@@ -15,10 +15,12 @@ from uda.config.effects import is_dense
 from uda.config.files import scaled
 from uda.console import say
 from uda.data.batches import SegmentationBatches, stack_pixels
-from uda.data.patches import Crops, Patch, PatchSource
+from uda.data.corrections import Corrections
+from uda.data.crowding import Crowded
+from uda.data.patches import Crops, Patch, PatchSource, by_area
 from uda.engine.processes import loader_workers, local_rank
 from uda.engine.schedules import one_cycle, step_decay
-from uda.engine.teacher import RoundTeacher
+from uda.engine.teacher import STRETCH, RoundTeacher
 from uda.engine.trainer import Job
 from uda.errors import UserError
 from uda.layers.deformable import slow_offsets
@@ -74,6 +76,7 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
         sizes=[round(cfg.INPUT.SIZE * factor / 32) * 32 for factor in cfg.INPUT.SIZE_FACTORS],
         augmentation=cfg.INPUT.AUGMENTATION,
         vary=_variety(cfg),
+        corrected=_corrected(data),
     )
     one_cycle_wanted, dtype = solver.LR_SCHEDULE == "one_cycle", choose_dtype(cfg.MODEL.PRECISION, device)
     return Job(
@@ -91,6 +94,14 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
         average_over=solver.AVERAGE_OVER,
         teacher=_teacher(data, steps, batches, dtype) if cfg.TEACHER.ROUNDS else None,
     )
+
+
+def _corrected(data: TrainingData) -> list[PatchSource]:
+    if not data.labelled:
+        return []
+    images, teacher = by_area(data.labelled, [image.pixels for image in data.labelled]), data.cfg.TEACHER
+    crops = Crops(images, teacher.SCALES, STRETCH, whole=data.task.whole_images)
+    return [Crowded(crops, teacher.PASTING)] * data.cfg.SOLVER.LABELLED_IMAGES
 
 
 def _variety(cfg: CfgNode) -> Callable[[np.random.Generator, Patch], Patch]:
@@ -116,6 +127,7 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
         fades=(1.0,) if data.task.whole_images else settings.FADES,
         scales=settings.SCALES,
         pasting=settings.PASTING,
+        corrections=Corrections(data.labelled),
     )
 
 

@@ -57,7 +57,9 @@ RULES: dict[str, Rule] = {
     "MODEL.ADAPTATION.SEMANTIC_STRIDE": _one_of(1, 2, 4),
     "MODEL.ROI_HEADS.NUM_CLASSES": _one_of(1),
     **{f"MODEL.{head}.POOLER_SAMPLING_RATIO": _between(1, 4) for head in ("ROI_BOX_HEAD", "ROI_MASK_HEAD")},
-    **dict.fromkeys(["SOLVER.MAX_ITER", "SOLVER.SOURCE_IMAGES", "SOLVER.TARGET_IMAGES"], _between(1)),
+    **dict.fromkeys(
+        ["SOLVER.MAX_ITER", "SOLVER.SOURCE_IMAGES", "SOLVER.TARGET_IMAGES", "SOLVER.LABELLED_IMAGES"], _between(1)
+    ),
     **dict.fromkeys(["SOLVER.BASE_LR", "SYNTHESIS.CYCLEGAN.LR"], _between(0)),
     "SOLVER.OPTIMIZER": _one_of("adamw", "sgd"),
     "SOLVER.LR_SCHEDULE": _one_of("one_cycle", "steps"),

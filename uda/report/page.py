@@ -42,7 +42,7 @@ def _gather(run: Path) -> dict[str, Any]:
         "training": (content("training/stage.json") or {}).get("result", {}),
         "tiles": {
             group: [_embedded(path.read_bytes()) for path in sorted(run.glob(f"training/tiles/{group}_*.png"))]
-            for group in ("typical", "uncertain")
+            for group in ("typical", "uncertain", "corrected")
         },
         "sheet": picture("synthesis.png"),
         "curves": {title: _embedded(plot_curves(rows)) for title, rows in curves.items() if rows},

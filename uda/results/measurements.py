@@ -1,9 +1,55 @@
 """The size, shape and stain of each nucleus."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from uda.io.nuclei import Nuclei
 from uda.io.outlines import Outlines
+
+if TYPE_CHECKING:
+    from uda.io.annotations.regions import Regions
+
+POSITIVE_DAB = 0.2  # QuPath's default for a nucleus's mean
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One tile's nuclei, with what the formats say of them. Each part is worked out once, if it is asked for."""
+
+    nuclei: Nuclei
+    first_id: int
+    pixel_size: float | None
+    least_dab: float
+    regions: "Regions | None"
+
+    @property
+    def ids(self) -> np.ndarray:
+        return np.arange(len(self.nuclei)) + self.first_id
+
+    @cached_property
+    def numbers(self) -> dict[str, np.ndarray]:
+        return measure(self.nuclei, self.pixel_size)
+
+    @cached_property
+    def positive(self) -> np.ndarray | None:
+        return self.nuclei.stains["dab"] >= self.least_dab if "dab" in self.nuclei.stains else None
+
+    @cached_property
+    def members(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair of a nucleus and a region that holds its centroid."""
+        return self.regions.members(*self.nuclei.centre) if self.regions else (np.empty(0, int), np.empty(0, int))
+
+    @cached_property
+    def columns(self) -> dict[str, np.ndarray]:
+        """The table, but for its `image`. Where regions overlap, a nucleus's `region` is the smallest."""
+        (nucleus, region), names = self.members, np.full(len(self.nuclei), "", object)
+        if self.regions:
+            names[nucleus] = [self.regions.names[index] for index in region.tolist()]
+        positive = {} if self.positive is None else {"positive": self.positive}
+        return {"id": self.ids, **self.numbers, **positive, "region": names}
 
 
 def measure(nuclei: Nuclei, pixel_size: float | None) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ import tifffile
 
 from uda.cores import available_cores
 from uda.io.atomic import atomic_path
-from uda.io.images import LARGEST_UNSTREAMED_PIXELS, resize_labels, write_picture
+from uda.io.images import LARGEST_UNSTREAMED_PIXELS, resize_labels
 from uda.io.labels import label_dtype, write_labels
 from uda.io.nuclei import Mosaic
 from uda.io.overlays import outlined
@@ -55,7 +55,7 @@ def _label_tiles(mosaic: Mosaic, step: int, dtype: type) -> Iterator[np.ndarray]
             yield from np.hsplit(part.paint((TIFF_TILE, count * TIFF_TILE), dtype), count)
 
 
-def write_overlay(path: Path, mosaic: Mosaic, raster: Raster) -> None:
+def overlay_of(mosaic: Mosaic, raster: Raster) -> np.ndarray:
     step = -(-max(raster.shape) // OVERLAY_SIDE)
     view = thumbnail(raster, OVERLAY_SIDE)
-    write_picture(path, outlined(view, resize_labels(mosaic.labels(step=step), *view.shape[:2]), bold=step == 1))
+    return outlined(view, resize_labels(mosaic.labels(step=step), *view.shape[:2]), bold=step == 1)

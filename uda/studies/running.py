@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pandas as pd
 import yaml
 
 from uda.config.effects import stored_settings
@@ -19,7 +20,7 @@ from uda.studies.plan import plan_study
 from uda.studies.tables import RunId, write_tables
 
 
-def run_study(name: str, output: Path, data_root: Path | None, schedule: float, jobs: int) -> None:
+def run_study(name: str, output: Path, data_root: Path | None, schedule: float, jobs: int) -> pd.DataFrame:
     plan, reference = plan_study(find_file(name, "studies"), data_root, schedule)
     folders = {run: output / _slug(run[0]) / _slug(run[1]) / f"seed{run[2]}" for run in plan}
     if len(set(folders.values())) < len(folders):
@@ -49,9 +50,11 @@ def run_study(name: str, output: Path, data_root: Path | None, schedule: float, 
         pool.shutdown(cancel_futures=True)
     finished = {run: folder for run, folder in folders.items() if not failures[run]}
     if finished:
-        say("\n" + write_tables(finished, reference, output))
+        by_run, markdown = write_tables(finished, reference, output)
+        say("\n" + markdown)
         say(f"The tables and the plot are in {output}")
     raise_problems("These runs failed, and are not in the table", [text for text in failures.values() if text])
+    return by_run
 
 
 def _slug(name: str) -> str:

@@ -19,8 +19,8 @@ RunId = tuple[str, str, int]  # target, row, seed
 COST_DECIMALS = {"minutes": 1, "M weights": 3}
 
 
-def write_tables(runs: Mapping[RunId, Path], reference: str | None, output: Path) -> str:
-    """Returns the Markdown."""
+def write_tables(runs: Mapping[RunId, Path], reference: str | None, output: Path) -> tuple[pd.DataFrame, str]:
+    """Returns a row for each run, and the Markdown."""
     records, images, keys = [], [], []
     for (target, row, seed), folder in runs.items():
         scores = read_json(folder / "scores.json")
@@ -57,7 +57,7 @@ def write_tables(runs: Mapping[RunId, Path], reference: str | None, output: Path
     latex = shown.to_latex(index=False, escape=True)
     write_text(output / "table.tex", latex.replace("±", r"$\pm$").replace("Δ", r"$\Delta$"))
     write_bytes(output / "plot.png", plot_rows(by_run, keys[0]))
-    return markdown
+    return by_run, markdown
 
 
 def _cost(run: Path) -> dict[str, float]:

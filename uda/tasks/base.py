@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from uda.appearance import Appearance
 from uda.inference.card import ModelCard
 from uda.inference.predictor import Predictor
 from uda.io.rasters import Raster
-
-if TYPE_CHECKING:
-    from uda.io.annotations.regions import Regions
+from uda.results.options import Options
 
 P = TypeVar("P", bound=Predictor)
 
@@ -26,9 +24,7 @@ class Request:
     name: str
     file: Path
     paths: Mapping[str, Path]  # by format
-    regions: "Regions | None"
-    stain: str
-    diameter: float | None
+    options: Options
     journal: Path
     key: str  # names the input, the model and the options
 

@@ -1,14 +1,11 @@
 """Nuclei, each with its own label."""
 
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
 
-from uda.appearance import Appearance, appearance_of
-from uda.datasets.pairing import as_text, stem_of
-from uda.errors import UserError
+from uda.appearance import Appearance
 from uda.evaluation.health import overlap_counts
 from uda.evaluation.instances import check_shapes, instance_scores, scores_of_runs
 from uda.inference.backend import Backend
@@ -17,13 +14,11 @@ from uda.inference.instances import InstancePredictor
 from uda.io.images import LARGEST_UNSTREAMED_PIXELS
 from uda.io.labels import read_labels
 from uda.io.masks import DOUBTFUL, grow, object_runs
-from uda.io.nuclei import Mosaic
 from uda.io.plausibility import check_plausible
-from uda.io.rasters import ArrayRaster, Raster, Slide, glance
+from uda.io.rasters import ArrayRaster, Raster, Slide
 from uda.io.reading import reading
-from uda.results import texts
 from uda.results.journal import Journal
-from uda.results.pictures import write_label_tiff, write_overlay
+from uda.results.segmentation import FORMATS, WITH_STAINS, Segmentation, Segmenter
 from uda.tasks.base import PseudoLabels, Request, Task
 
 HEALTH_SIDE = 384
@@ -39,11 +34,11 @@ def with_doubt(labels: np.ndarray, scores: np.ndarray, keep_score: float, suspec
 
 class InstanceTask(Task[InstancePredictor]):
     name = "instance"
-    formats = ("labels", "geojson", "csv", "coco", "overlay")
+    formats = FORMATS
     whole_images = False
 
     def predictor(self, card: ModelCard, backend: Backend) -> InstancePredictor:
-        return InstancePredictor(card, backend)
+        return Segmenter(card, backend)
 
     def read_labels(self, path: Path, size: tuple[int, int] | None = None, image: str = "") -> np.ndarray:
         labels = read_labels(path, size, image)
@@ -67,29 +62,15 @@ class InstanceTask(Task[InstancePredictor]):
         return labels, labels
 
     def write(self, predictor: InstancePredictor, raster: Raster, request: Request) -> str:
-        if request.regions and not request.regions.reach((0, 0, *raster.shape)):
-            raise UserError("--region lies outside it. Export the region from this image.")
-        scale, look = predictor.scale_of(raster, request.diameter), None
-        if "csv" in request.paths:
-            look = appearance_of(glance(raster), raster.fluorescent, request.stain)
-        stains = look.measured if look else []
-        streamed: dict[str, Callable[[], texts.TextFormat]] = {
-            "geojson": texts.geojson,
-            "csv": lambda: texts.csv(stem_of(request.file), raster.pixel_size, stains),
-            "coco": lambda: texts.coco(as_text(request.file.name), raster.shape),
-        }
         large = isinstance(raster, Slide) or raster.shape[0] * raster.shape[1] > LARGEST_UNSTREAMED_PIXELS
+        with_stains, title = not WITH_STAINS.isdisjoint(request.paths), request.name * large
+        result = Segmentation(predictor, raster, request.options, request.name, request.file, with_stains, title)
         with ExitStack() as stack:
-            store = stack.enter_context(closing(Journal(request.journal, request.key, stains))) if large else None
-            mosaic = Mosaic(raster.shape, store)
-            texts.write_texts(
-                {path: streamed[name]() for name, path in request.paths.items() if name in streamed},
-                predictor.fill(mosaic, raster, request.regions, scale.zoom, look, request.name * large),
-            )
-            for name, write in (("labels", write_label_tiff), ("overlay", write_overlay)):
-                if name in request.paths:
-                    write(request.paths[name], mosaic, raster)
-        return ", ".join(filter(None, (f"{mosaic.count:,} nuclei", scale.note)))
+            if large:
+                journal = Journal(request.journal, request.key, result.wanted.columns(raster))
+                result.mosaic.store = stack.enter_context(closing(journal))
+            result.write(request.paths)
+        return ", ".join(filter(None, (f"{len(result):,} nuclei", result.scale.note)))
 
     def pseudo_labels(
         self, predictor: InstancePredictor, pixels: np.ndarray, appearance: Appearance, keep: float, doubt: float

@@ -34,7 +34,7 @@ def build_model(cfg: CfgNode, device: torch.device, weights: dict[str, Tensor] |
 def save_model(path: Path, model: nn.Module, cfg: CfgNode) -> None:
     cfg = cfg.clone()
     # Models get passed around, and folders are often named after patients.
-    cfg.DATA.update(ROOT="", SOURCE="", TARGET="", TEST="")
+    cfg.DATA.update(ROOT="", SOURCE="", TARGET="", LABELLED="", TEST="")
     cfg.MODEL.INIT = cfg.MODEL.ENCODER.WEIGHTS = ""
     weights = {name: value for name, value in model.state_dict().items() if not name.startswith(TRAINING_ONLY)}
     save_weights(path, weights, {"format_version": str(FORMAT_VERSION), "config": json.dumps(stored_settings(cfg))})

@@ -48,6 +48,10 @@ def kind_of(feature: dict) -> str:
     return properties.get("objectType") or properties.get("object_type") or "annotation"  # QuPath 0.3 wrote the second
 
 
+def name_of(feature: dict) -> str:
+    return str(_properties(feature).get("name") or "")
+
+
 def class_of(feature: dict) -> str:
     given = _properties(feature).get("classification") or ""
     return str(given.get("name") or ": ".join(given.get("names", [])) if isinstance(given, dict) else given)

@@ -1,7 +1,7 @@
 """Outlines and their pixels. A pixel's centre is at (x + 0.5, y + 0.5)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
@@ -12,12 +12,14 @@ from uda.io.runs import ROW, Runs
 
 Polygon = list[np.ndarray]  # rings of (x, y) points; the even-odd rule makes holes of inner rings
 FARTHEST_POINT = 1e9
+LARGEST_BOXED_OBJECT = 128**2
 MOST_OVERLAP = 64  # the area of all outlines, over the image's
 
 
 class Role(Enum):
     OBJECT = auto()
     DRAWN = auto()  # an object or a region: the file does not say
+    REGION = auto()  # only its inside is labelled
     HOLE = auto()  # cut out of whatever it lies in
     IGNORED = auto()
 
@@ -26,6 +28,17 @@ class Role(Enum):
 class Outline:
     polygons: list[Polygon]  # their union
     role: Role = Role.DRAWN
+
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """Top, left, bottom and right."""
+        points = np.concatenate([polygon[0] for polygon in self.polygons])
+        (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+        return top, left, bottom, right
+
+    def shifted(self, down: float, right: float) -> "Outline":
+        offset = np.array([right, down])
+        return replace(self, polygons=[[ring + offset for ring in polygon] for polygon in self.polygons])
 
     @property
     def is_box(self) -> bool:
@@ -102,22 +115,34 @@ def rasterize(outlines: Sequence[Outline], size: tuple[int, int]) -> np.ndarray:
         ):
             flat[start:stop] = own if value is None else value
 
-    own_runs = np.searchsorted(runs.value, np.arange(len(outlines) + 1), side="right")
-    regions = _regions(outlines, runs, own_runs, having(Role.OBJECT, Role.DRAWN))
+    own_runs, regions = _own_runs(runs, len(outlines)), regions_among(outlines, runs)
+    objects = having(Role.OBJECT, Role.DRAWN) & ~regions
     if regions.any():
         labels.fill(DOUBTFUL)
         paint(regions, 0)
+        # An export often holds the uncorrected detections of the rest of the image.
+        ends = runs.flat_edges(size[1]).reshape(-1, 2) - (0, 1)
+        objects &= runs.totals((flat[ends] == 0).any(axis=1), len(outlines)) > 0
     paint(having(Role.IGNORED), DOUBTFUL)
-    paint(having(Role.OBJECT, Role.DRAWN) & ~regions)
+    paint(objects)
     for index in np.flatnonzero(having(Role.HOLE)):
         edges = runs[own_runs[index] : own_runs[index + 1]].flat_edges(size[1]).reshape(-1, 2).tolist()
         _cut_hole(flat, np.concatenate([np.empty(0, int), *(np.arange(*pair) for pair in edges)]))
     return labels
 
 
-def _regions(outlines: Sequence[Outline], runs: Runs, own_runs: np.ndarray, solid: np.ndarray) -> np.ndarray:
-    """Which outlines bound a labelled field: those round much smaller ones, and boxes far larger than the rest."""
-    areas, regions = runs.totals(runs.length, len(outlines)), np.zeros(len(outlines), bool)
+def _own_runs(runs: Runs, count: int) -> np.ndarray:
+    """Where each outline's runs begin, and the last one's end."""
+    return np.searchsorted(runs.value, np.arange(count + 1), side="right")
+
+
+def regions_among(outlines: Sequence[Outline], runs: Runs) -> np.ndarray:
+    """Which outlines bound a labelled field: those round much smaller ones, and boxes far larger than a nucleus."""
+    areas, own_runs = runs.totals(runs.length, len(outlines)), _own_runs(runs, len(outlines))
+    solid = np.array([outline.role in (Role.OBJECT, Role.DRAWN) for outline in outlines])
+    regions = np.array([outline.role is Role.REGION for outline in outlines])
+    for index in np.flatnonzero(areas > LARGEST_BOXED_OBJECT).tolist():
+        regions[index] |= outlines[index].role is Role.DRAWN and outlines[index].is_box
     present = np.flatnonzero(solid & (areas > 0))
     if not len(present):
         return regions
@@ -132,7 +157,7 @@ def _regions(outlines: Sequence[Outline], runs: Runs, own_runs: np.ndarray, soli
             enclosed = np.count_nonzero(4 * areas[inside - 1] <= areas[index])
             # A large nucleus may have a stray mark or two inside it.
             plainly = outline.is_box or times >= 25 or len(present) == 2 or (enclosed >= 3 and times >= 8)
-            regions[index] = (enclosed and plainly) or (outline.is_box and times >= 16)
+            regions[index] |= bool(enclosed and plainly) or (outline.is_box and times >= 16)
     return regions
 
 

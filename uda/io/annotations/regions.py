@@ -1,4 +1,4 @@
-"""The areas of `--region`, which may be as large as a slide and so are never rasterised."""
+"""The areas of `--region`, which may be as large as a slide and so are never rasterised at its resolution."""
 
 import threading
 from pathlib import Path
@@ -7,41 +7,78 @@ import numpy as np
 import shapely
 
 from uda.errors import UserError
-from uda.io.annotations.geojson import features_in, is_ignored, polygons_of
+from uda.io.annotations.geojson import class_of, features_in, is_ignored, kind_of, name_of, polygons_of
+from uda.io.annotations.geometry import Outline, scan
 from uda.io.reading import read_json, reading
 from uda.io.runs import Window
+from uda.io.tables import distinct
+
+NUDGE = 1e-6  # puts a point on the border of two regions into one of them
 
 
 class Regions:
-    """All polygons of a GeoJSON file, less those of QuPath's `Ignore*` classes."""
+    """The annotations and TMA cores of a GeoJSON file, less their holes and QuPath's `Ignore*` classes."""
 
     def __init__(self, path: Path) -> None:
         with reading(path):
-            parts = [
-                (shapely.Polygon(rings[0], rings[1:]), is_ignored(feature))
-                for feature in features_in(read_json(path))
-                for rings in polygons_of(feature["geometry"])
-            ]
-            self.ignored = np.array([ignored for _, ignored in parts], bool)
-            if self.ignored.all():
+            features = [each for each in features_in(read_json(path)) if polygons_of(each["geometry"])]
+            wanted = [each for each in features if not is_ignored(each)]
+            wanted = [each for each in wanted if kind_of(each) in ("annotation", "tmaCore")] or wanted
+            if not wanted:
                 raise UserError("it holds no polygon. Draw an area annotation and export that.")
-        self.tree = shapely.STRtree([polygon for polygon, _ in parts])
-        shapely.prepare(self.tree.geometries)
+            ignored = shapely.STRtree([_shape(each) for each in features if is_ignored(each)])
+            self.shapes = np.array([_less(_shape(each), ignored) for each in wanted])
+            self.classes = [class_of(each) for each in wanted]
+            self.names = distinct([name_of(each) or class_of(each) or "Region" for each in wanted])
+        self._tree, self._areas = shapely.STRtree(self.shapes), shapely.area(self.shapes)
+        shapely.prepare(self.shapes)
         self._lock = threading.Lock()  # a prepared polygon builds its index when first asked
 
-    def _near(self, window: Window) -> np.ndarray:
-        frame = shapely.box(window[1], window[0], window[3], window[2])
-        near = self.tree.query(frame)
-        return near[shapely.intersects(self.tree.geometries[near], frame)]
-
     def reach(self, window: Window) -> bool:
+        frame = shapely.box(window[1], window[0], window[3], window[2])
         with self._lock:
-            return not self.ignored[self._near(window)].all()
+            return bool(shapely.intersects(self.shapes[self._tree.query(frame)], frame).any())
 
-    def contain(self, window: Window, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """For points that lie in the window."""
-        inside = np.zeros((2, len(x)), bool)
+    def members(self, y: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair of a point and a region that holds it, as their indices. Smaller regions come later."""
+        y, x = y + NUDGE, x + NUDGE
+        point, region = self._tree.query(shapely.points(x, y))
         with self._lock:
-            for index in self._near(window):
-                inside[int(self.ignored[index])] |= shapely.intersects_xy(self.tree.geometries[index], x, y)
-        return inside[0] & ~inside[1]
+            inside = np.flatnonzero(shapely.contains_xy(self.shapes[region], x[point], y[point]))
+        inside = inside[np.argsort(-self._areas[region[inside]], kind="stable")]
+        return point[inside], region[inside]
+
+    def contain(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return np.bincount(self.members(y, x)[0], minlength=len(x)) > 0
+
+    def areas_on(self, mask: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+        """The pixels of an image of that shape that lie on a reduced `mask` of it: in any region, then in each."""
+        shapes = shapely.intersection([shapely.union_all(self.shapes), *self.shapes], shapely.box(0, 0, *shape[::-1]))
+        reduction, areas = np.divide(mask.shape, shape)[::-1], shapely.area(shapes)
+        if not areas.any():
+            return areas
+        runs = scan([Outline(rings_of(each, reduction)) for each in shapes], mask.shape)
+        before = np.pad(mask.cumsum(axis=1, dtype=np.int32), ((0, 0), (1, 0)))
+        on_mask = before[runs.row, runs.column + runs.length] - before[runs.row, runs.column]
+        covered, sampled = (runs.totals(each, len(shapes)) for each in (on_mask, runs.length))
+        for index in np.flatnonzero((sampled == 0) & (areas > 0)):  # it fits between the mask's pixels
+            x, y = (shapely.get_coordinates(shapes[index].point_on_surface())[0] * reduction).astype(int)
+            covered[index] = mask[y, x]
+        return areas * covered / np.maximum(sampled, 1)
+
+
+def rings_of(shape: shapely.Geometry, factors: np.ndarray) -> list[list[np.ndarray]]:
+    """Of each of its polygons, with x and y multiplied by `factors`."""
+    polygons = [part for part in shapely.get_parts(shape) if part.area]
+    return [[shapely.get_coordinates(ring) * factors for ring in shapely.get_rings(part)] for part in polygons]
+
+
+def _shape(feature: dict) -> shapely.Geometry:
+    """An outline drawn freehand often crosses itself."""
+    shape = shapely.MultiPolygon([(rings[0], rings[1:]) for rings in polygons_of(feature["geometry"])])
+    return shape if shape.is_valid else shapely.make_valid(shape, method="structure", keep_collapsed=False)
+
+
+def _less(shape: shapely.Geometry, ignored: shapely.STRtree) -> shapely.Geometry:
+    near = ignored.geometries[ignored.query(shape)]
+    return shape.difference(shapely.union_all(near)) if len(near) else shape
