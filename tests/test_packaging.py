@@ -30,7 +30,7 @@ def imports_of(nodes):
 
 
 def test_every_package_has_its_place():
-    assert {path.parent.name for path in ROOT.glob("uda/*/__init__.py")} == {*USING, *TRAINING, "cli"}
+    assert {path.parent.name for path in ROOT.glob("uda/*/__init__.py")} == {*USING, *TRAINING, "cli", "viewer"}
 
 
 @pytest.mark.parametrize("package", USING + TRAINING)

@@ -16,7 +16,7 @@ from uda.errors import UserError
 from uda.inference.backend import Backend
 from uda.inference.card import ModelCard
 from uda.inference.predictor import Predictor
-from uda.inference.scale import GOOD_SIZES, estimate_diameter
+from uda.inference.scale import GOOD_SIZES, REDUCED_TO, estimate_diameter
 from uda.inference.tiling import Tile, plan_tiles
 from uda.io.images import resize_labels
 from uda.io.nuclei import Mosaic, Nuclei
@@ -104,8 +104,9 @@ class InstancePredictor(Predictor):
             return Scale(zoom)
         if found < SMALLEST_DIAMETER:
             raise UserError(f"its nuclei are about {found:.0f} px wide, too few to outline. Give a finer image.")
-        if not GOOD_SIZES[0] <= found * zoom / usual <= GOOD_SIZES[1]:
-            zoom = 1.0 if GOOD_SIZES[0] <= found / usual <= GOOD_SIZES[1] else min(usual / found, LARGEST_GUESS)
+        (least, most), size = GOOD_SIZES, found / usual
+        if not least <= size * zoom <= most:
+            zoom = REDUCED_TO / size if size > most else 1.0 if size >= least else min(1 / size, LARGEST_GUESS)
         return Scale(zoom, f"about {found:.0f} px wide, seen at {zoom:.2g}×")
 
     def _objects(self, fluorescent: bool, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """Finding how large an image's nuclei are, by running the model on a sample of it at a few scales."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from uda.io.rasters import Raster, busiest_places, window_at
 
 PROBE_SIDE, PROBES = 208, 2  # in the model's pixels, and how many places are probed at each zoom
 ZOOMS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
-GOOD_SIZES = (0.7, 1.4)  # of the model's own nucleus; images within this are not resampled
+GOOD_SIZES = (0.7, 1.5)  # of the model's own nucleus; images within this are not resampled
+REDUCED_TO = 1.25  # larger nuclei are left somewhat large, which keeps their detail
 SURE_SCORE, LARGE_ENOUGH = 0.8, 0.8
 TINY, FEWEST_TINY = 6, 25  # any grain shows a few objects below that width
 
@@ -28,13 +30,16 @@ def estimate_diameter(find: Finder, raster: Raster, usual: float) -> float | Non
     """A typical nucleus in the image's own pixels, or None if no scale shows any. `usual` is the model's own.
 
     The first zoom that shows large, sure objects counts: enlarged further, specks of chromatin look as sure.
+    Not so if, twice as large, they fall apart into many smaller ones, as a gland or a cluster of nuclei does.
     """
-    places, probes = busiest_places(raster, PROBES), []
+    look, probes = cache(partial(_probe, find, raster, busiest_places(raster, PROBES))), []
     for zoom in ZOOMS:
-        probe = _probe(find, raster, places, zoom)
+        probe = look(zoom)
         if probe.sure >= (FEWEST_TINY if probe.diameter / zoom < TINY else 1):
             if probe.confidence >= SURE_SCORE and probe.diameter >= LARGE_ENOUGH * usual:
-                return probe.diameter / zoom
+                closer = look(2 * zoom) if zoom < 1 else probe
+                if closer.diameter >= probe.diameter or closer.sure < probe.sure:
+                    return probe.diameter / zoom
             probes.append(probe)
     best = max(probes, key=lambda probe: probe.confidence - 0.03 * abs(np.log2(probe.zoom)), default=None)
     return best and best.diameter / best.zoom

@@ -1,6 +1,7 @@
 """Images and whole slides behind one interface that reads a window at a time."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from uda.cores import ordered_map
 from uda.io.images import RGB, Source, StoredImage, resize
-from uda.io.intensity import Display, choose_display, to_rgb8
+from uda.io.intensity import BRIGHTFIELD, Display, choose_display, modality_of, to_rgb8
 from uda.io.readers import open_source
 from uda.io.reading import reading
 from uda.io.runs import Window
@@ -93,7 +94,24 @@ def sample_of(source: Source) -> StoredImage:
         np.linspace(0, length - side, SAMPLE_BLOCKS + 2, dtype=int)[1:-1].tolist() for length in source.levels[level]
     )
     blocks = [source.read(level, (y, x, y + side, x + side), range(count)) for y, x in product(*corners)]
-    return StoredImage(np.vstack(blocks), source.channels, source.pixel_size, source.bits)
+    sample = StoredImage(np.vstack(blocks), source.channels, source.pixel_size, source.bits)
+    if modality_of(sample) == BRIGHTFIELD:
+        return sample
+    # Fluorescence is stretched to its brightest, which on a sparse slide those blocks may all miss.
+    return replace(sample, pixels=np.vstack([sample.pixels, *_brightest_blocks(source, level, side)]))
+
+
+def _brightest_blocks(source: Source, level: int, side: int) -> list[np.ndarray]:
+    """One for each channel."""
+    (height, width), channels = source.levels[level], range(len(source.channels))
+    span, best = side * max(1, 1024 // side), [(-np.inf, np.empty(0))] * len(channels)
+    for top, left in product(range(0, height - side + 1, span), range(0, width - side + 1, span)):
+        part = source.read(level, (top, left, min(top + span, height), min(left + span, width)), channels)
+        for y, x in product(*(range(0, length - side + 1, side) for length in part.shape[:2])):
+            block = part[y : y + side, x : x + side]
+            for channel, mean in enumerate(block[::4, ::4].mean(axis=(0, 1))):
+                best[channel] = (mean, block.copy()) if mean > best[channel][0] else best[channel]
+    return [block for _, block in best if block.size]
 
 
 def raster_of(image: StoredImage, modality: str = "auto", channel: str | None = None) -> ArrayRaster:

@@ -127,6 +127,7 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
         fades=(1.0,) if data.task.whole_images else settings.FADES,
         scales=settings.SCALES,
         pasting=settings.PASTING,
+        distant_share=settings.DISTANT_SHARE,
         corrections=Corrections(data.labelled),
     )
 

@@ -46,7 +46,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(["SYNTHESIS.PATCHES", "SYNTHESIS.CYCLEGAN.STEPS", "SYNTHESIS.CYCLEGAN.BATCH"], _between(1)),
     "SYNTHESIS.CYCLEGAN.PADDING": _one_of("reflect", "zeros"),
     "TEACHER.ROUNDS": _between(0),
-    **dict.fromkeys(["TEACHER.PASTING", "INPUT.RESTAINING", "INPUT.ARTEFACTS"], _between(0, 1)),
+    **dict.fromkeys(["TEACHER.PASTING", "TEACHER.DISTANT_SHARE", "INPUT.RESTAINING", "INPUT.ARTEFACTS"], _between(0, 1)),
     "SYNTHESIS.RENDERER.SOURCE_SHARE": _between(0, 1),
     "DATA.STAIN": _one_of("auto", "any", *STAINS),
     "TEST.DIAMETER": _between(*RANGES["diameter"]),

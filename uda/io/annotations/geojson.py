@@ -62,6 +62,8 @@ def is_ignored(feature: dict) -> bool:
 
 
 def _role(feature: dict) -> Role:
+    if class_of(feature).lower() == "region*":  # QuPath's own class for an area to work in
+        return Role.REGION
     return Role.IGNORED if is_ignored(feature) else Role.DRAWN if kind_of(feature) == "annotation" else Role.OBJECT
 
 

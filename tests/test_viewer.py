@@ -1,0 +1,44 @@
+"""The napari plugin in a real viewer. It needs the `napari` extra and a screen: `xvfb-run pytest`."""
+
+import os
+import time
+
+import numpy as np
+import pytest
+
+import uda
+from uda.datasets.phantom import stained_phantom
+from uda.io.labels import read_labels
+
+napari = pytest.importorskip("napari")
+pytestmark = pytest.mark.skipif(not os.environ.get("DISPLAY"), reason="no screen")
+
+
+def test_a_layer_is_segmented_while_the_window_runs_and_corrections_are_saved(tmp_path):
+    pixels, viewer = stained_phantom(np.random.default_rng(5), 480)[0], napari.Viewer()
+    viewer.add_image(pixels, name="field", scale=(2, 2))
+    widget = viewer.window.add_plugin_dock_widget("uda", "Find nuclei")[1]
+    widget.pixel_size.value = 0.25
+    future = widget()
+    assert len(viewer.layers) == 1
+    future.result(60)
+    for _ in range(500):
+        napari.qt.get_qapp().processEvents()
+        if len(viewer.layers) > 1:
+            break
+        time.sleep(0.01)
+    layer = viewer.layers["field nuclei"]
+    assert np.array_equal(layer.data, uda.load("nuclei").predict(pixels, 0.25))
+    assert layer.features.set_index("index")["area_px"].tolist() == np.bincount(layer.data.ravel())[1:].tolist()
+
+    layer.data[layer.data == layer.data[:150, :150].max()] = 0
+    shapes = viewer.add_shapes([[(-1, -1), (399, 599)]], shape_type="rectangle", face_color="transparent")
+    saving = viewer.window.add_plugin_dock_widget("uda", "Save corrections")[1]
+    saving.regions.value, saving.folder.value = shapes, tmp_path
+    saving()
+    saved = read_labels(tmp_path / "masks/field.geojson", (480, 480))
+    assert np.array_equal(saved[:200, :300] > 0, layer.data[:200, :300] > 0)
+    assert saved[:200, :300].min() == 0
+    assert saved[240:].max() == -1
+    viewer.window.screenshot(tmp_path / "window.png", flash=False)
+    viewer.close()

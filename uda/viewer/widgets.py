@@ -1,0 +1,62 @@
+"""Two widgets: one finds the nuclei of a layer, and one saves them once they are corrected."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from magicgui import magic_factory
+from napari.layers import Image, Labels, Shapes
+from napari.types import LayerDataTuple
+from napari.utils.notifications import show_info
+
+import uda
+from uda.io.annotations.geometry import ellipse
+from uda.io.reading import check_size
+from uda.results.corrections import write_corrections
+
+PIXEL_SIZE = {"label": "µm a pixel (0: unknown)", "min": 0, "max": 8, "step": 0.001}
+_worker = ThreadPoolExecutor(1)
+
+
+@magic_factory(call_button="Find nuclei", pixel_size=PIXEL_SIZE, model={"tooltip": "nuclei, or a run folder or model"})
+def find_nuclei(image: Image, model: str = "nuclei", pixel_size: float = 0.0) -> Future[LayerDataTuple]:
+    """The table is the new layer's features."""
+    name, placement = image.name, {"scale": image.scale, "translate": image.translate}
+
+    def work() -> LayerDataTuple:
+        result = uda.load(model).segment(_pixels(image), pixel_size or None, name=name)
+        features, metadata = result.table().rename(columns={"id": "index"}), {"pixel_size": pixel_size}
+        options = {"name": f"{name} nuclei", "features": features, "metadata": metadata, **placement}
+        return LayerDataTuple((result.labels(), options, "labels"))
+
+    return _worker.submit(work)
+
+
+@magic_factory(call_button="Save", folder={"mode": "d"}, regions={"label": "corrected regions (none: all)"})
+def save_corrections(
+    image: Image,
+    labels: Labels,
+    regions: Shapes | None = None,
+    folder: Path = Path("corrected"),
+    overwrite: bool = False,
+) -> None:
+    rings = [_ring(labels, regions, index) for index in range(regions.nshapes)] if regions is not None else None
+    pixel_size = labels.metadata.get("pixel_size")
+    write_corrections(folder, image.name, _pixels(image), np.asarray(labels.data), rings, pixel_size, overwrite)
+    show_info(f"Saved. Train with --labelled {folder}")
+
+
+def _pixels(layer: Image) -> np.ndarray:
+    if layer.ndim != 2:
+        raise uda.UserError(f"{layer.name} is a stack. Split it, and choose the layer of the nuclear stain.")
+    data = layer.data[0] if layer.multiscale else layer.data
+    check_size(*data.shape[:2])
+    return np.asarray(data)
+
+
+def _ring(labels: Labels, shapes: Shapes, index: int) -> np.ndarray:
+    """As (x, y) from the image's corner, where napari counts (y, x) from the centre of its first pixel."""
+    points = np.array([labels.world_to_data(shapes.data_to_world(point)) for point in shapes.data[index]])
+    if shapes.shape_type[index] == "ellipse":
+        points = points[0] + ellipse(0, 0, 1, 1) @ (points[[1, 3]] - points[0])
+    return points[:, ::-1] + 0.5
