@@ -15,7 +15,7 @@ def test_shipped_configs_are_valid_and_survive_dumping(name):
 
 @pytest.mark.parametrize("name", named_files("studies"))
 def test_shipped_studies_have_distinct_valid_rows(name):
-    plan, reference = plan_study(named_files("studies")[name], None, 1.0)
+    plan, reference, _ = plan_study(named_files("studies")[name], None, 1.0)
     assert len({str(as_plain(cfg)) for cfg in plan.values()}) == len(plan)
     assert reference in {row for _, row, _ in plan}
 

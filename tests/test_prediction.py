@@ -85,7 +85,18 @@ def test_no_cap_drops_any_of_1500_nuclei(trained):
 
 def test_averaged_views_stay_on_the_nuclei(trained, model, field):
     pixels, truth = field[0][:203, :317], field[1][:203, :317]
-    assert aji(truth, uda.load(trained, views=8).predict(pixels)) > aji(truth, model.predict(pixels)) - 0.01
+    averaged, plain = uda.load(trained, views=8).predict(pixels), model.predict(pixels)
+    assert aji(truth, averaged) > aji(truth, plain) - 0.01
+    assert aji(plain, averaged) < 0.995
+
+
+def test_eight_views_make_a_turned_image_give_the_turned_result(trained, model, field):
+    pixels = field[0][:192, :192]
+    one, eight = (
+        aji(each.predict(pixels), np.rot90(each.predict(np.rot90(pixels)), -1))
+        for each in (model, uda.load(trained, views=8))
+    )
+    assert eight > max(0.98, one + 0.01)
 
 
 def test_blank_images_hold_nothing(model, field):

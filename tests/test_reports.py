@@ -62,7 +62,7 @@ def test_seeds_come_from_the_row_else_the_target_else_the_study(tiny, tmp_path):
     path = tmp_path / "study.yaml"
     study = {"config": str(tiny), "seeds": 2, "targets": {"a": {}, "b": {"seeds": [7]}}}
     path.write_text(yaml.safe_dump(study | {"rows": {"x": {}, "y": {"seeds": [3]}}}))
-    plan, _ = plan_study(path, None, 1)
+    plan = plan_study(path, None, 1).configs
     assert list(plan) == [("a", "x", 0), ("a", "x", 1), ("a", "y", 3), ("b", "x", 7), ("b", "y", 3)]
     assert [cfg.SEED for cfg in plan.values()] == [0, 1, 3, 7, 3]
     for wrong in ("0, 1", [], 0, [0.5]):

@@ -10,9 +10,10 @@ import uda
 from uda.datasets.phantom import phantom_labels
 from uda.evaluation.bootstrap import paired_interval
 from uda.evaluation.instances import instance_scores
-from uda.evaluation.mistakes import find_mistakes
+from uda.evaluation.mistakes import aji_gains, find_mistakes
 from uda.evaluation.semantic import semantic_scores, weighted_dice
 from uda.io.labels import read_labels
+from uda.tasks import SEMANTIC
 
 
 def shuffled(labels, rng):
@@ -120,3 +121,21 @@ def test_the_bootstrap_resamples_patients():
     differences = pd.Series([0.0] * 50 + [1.0] * 50)
     assert paired_interval(differences, pd.Series(range(100))) == pytest.approx((0.4, 0.6), abs=0.011)
     assert paired_interval(differences, pd.Series(["a"] * 50 + ["b"] * 50)) == (0, 1)
+
+
+def test_what_mending_each_kind_of_mistake_would_gain():
+    truth, pred = np.zeros((2, 10, 100), np.int32)
+    truth[:, :10], truth[:, 10:20], truth[:, 30:60], truth[:, 70:80] = 1, 2, 3, 4
+    pred[:, :20], pred[:, 30:50], pred[:, 50:60], pred[:, 90:95] = 1, 2, 3, 4
+    # Shared pixels over the unions, the unpaired piece, the missed nucleus and the false one.
+    before = 400 / (700 + 100 + 100 + 50)
+    mended = {"merged_or_split": 500 / 650, "missed": 500 / 950, "false": 400 / 900}
+    assert aji_gains(truth, pred) == pytest.approx({kind: aji - before for kind, aji in mended.items()})
+    assert aji_gains(truth, truth) == dict.fromkeys(mended, 0)
+    assert aji_gains(truth, 0 * truth) == {"merged_or_split": 0, "missed": 1, "false": 0}
+    assert aji_gains(0 * truth, truth) == {"merged_or_split": 0, "missed": 0, "false": 1}
+
+
+def test_a_semantic_model_is_scored_at_its_own_threshold():
+    truth, probability = np.array([[1, 1, 0, 0]]), np.array([[0.9, 0.8, 0.6, 0.1]])
+    assert [SEMANTIC.score(truth, probability, cut)["dice"] for cut in (0.5, 0.7)] == [0.8, 1]

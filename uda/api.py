@@ -128,8 +128,8 @@ def train(output: str | Path, *, resume: bool = False, **options: Any) -> dict |
     from uda.pipeline import run
     from uda.pipeline.recipes import TrainOptions, choose_config
 
-    with process_group():
-        cfg = choose_config(TrainOptions(**options), Path(output) if resume else None)
+    cfg = choose_config(TrainOptions(**options), Path(output) if resume else None)
+    with process_group(cfg.MODEL.DEVICE):
         return run.train(cfg, Path(output), resume)
 
 

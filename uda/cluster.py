@@ -23,7 +23,7 @@ def run_under_torchrun(batch: Batch, predictor: Predictor, files: Sequence[Input
     from uda.engine.processes import on_all, process_group
 
     mine = files[int(os.environ["RANK"]) :: int(os.environ["WORLD_SIZE"])]
-    with process_group():
+    with process_group("cpu"):  # only messages travel
         return [done for part in on_all(lambda: list(run_here(batch, predictor, mine))) for done in part]
 
 

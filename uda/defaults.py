@@ -5,6 +5,7 @@ happened without it.
 """
 
 from importlib.util import find_spec
+from typing import Any
 
 from fvcore.common.config import CfgNode
 
@@ -23,7 +24,7 @@ KEPT_FROM_DETECTRON2 = [
     "SEM_SEG_HEAD",
 ]
 
-DEFAULTS = {
+DEFAULTS: dict[str, Any] = {
     "SEED": 0,
     "SCHEDULE": 1.0,  # multiplies the length of every stage
     "VIS_PERIOD": 0,  # Detectron2's heads read it
@@ -91,6 +92,7 @@ DEFAULTS = {
         "ROUNDS": 0,
         "START": 0.2,  # the fraction of training done before the first round
         "EARLIEST_STEP": 0,  # no round comes before it, however short the schedule
+        "RULE": "",  # a registered function that revises each image's pseudo-labels
         "VIEWS": 2,
         "KEEP_SCORES": (0.5, 0.75),  # in the first and the last round; detections above it are taught
         "DOUBT_SCORES": (0.2, 0.45),  # between the two, they are ignored
@@ -116,6 +118,8 @@ DEFAULTS = {
             "PRETRAINED": True,
             "WEIGHTS": "",  # a local copy of the pretrained weights
             "FREEZE_NORM": False,
+            "FROZEN_STAGES": 0,  # the stem and this many stages of a timm model do not learn
+            "BARE_NORM": False,  # in a model of format 1, frozen norms have lost any activation that was part of them
         },
         "DENSE": {"WIDTHS": (16, 32, 64, 96)},  # DenseSegmenter's channels at strides 2, 4, 8 and 16
         "DEFORMABLE": {"STAGES": (), "MASK_HEAD": False, "MODULATED": True, "OFFSET_GROUPS": 1},
@@ -128,6 +132,7 @@ DEFAULTS = {
         "DAMFORMER": {"EDAM": True, "CWS": True, "EFF": True},
         "ADAPTATION": {
             "LEVELS": (),  # registered discriminators
+            "LOSSES": (),  # registered losses on the features of both domains
             "REWEIGHT": True,
             "ALPHA_FLOOR": 0.5,
             "ALPHA_CEILING": 1.5,

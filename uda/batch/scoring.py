@@ -9,7 +9,7 @@ from uda.datasets.named import find_dataset, is_named
 from uda.datasets.pairing import MASK_ENDING, list_masks, masks_by_name, stem_of
 from uda.datasets.samples import Sample
 from uda.errors import UserError, raise_problems
-from uda.evaluation.summary import summarize
+from uda.evaluation.summary import Scored, summarize
 from uda.io.annotations.coco import coco_images, find_image
 from uda.io.labels import LABEL_SUFFIXES, OUTLINE_SUFFIXES
 from uda.io.listing import find_folder, list_files, list_folders
@@ -25,7 +25,7 @@ def evaluate_files(truth: str, pred: Path, task: Task, data_root: Path | None = 
         raise UserError(f"{pred} does not exist. Give the folder that `uda predict` wrote.")
     predictions = _predictions(samples, pred)
 
-    def attempt(pair: tuple[Sample, Path]) -> dict[str, float] | str:
+    def attempt(pair: tuple[Sample, Path]) -> Scored | str:
         try:
             return _score(*pair, task)
         except UserError as error:
@@ -34,7 +34,7 @@ def evaluate_files(truth: str, pred: Path, task: Task, data_root: Path | None = 
     pairs = list(zip(samples, predictions, strict=True))
     outcomes = [outcome for _, outcome in zip(track(pairs, "Scoring"), ordered_map(attempt, pairs), strict=True)]
     raise_problems("These images cannot be scored", [outcome for outcome in outcomes if isinstance(outcome, str)])
-    return summarize(samples, [outcome for outcome in outcomes if isinstance(outcome, dict)])
+    return summarize(samples, [outcome for outcome in outcomes if isinstance(outcome, Scored)])
 
 
 def _true_samples(truth: str, data_root: Path | None) -> list[Sample]:
@@ -86,11 +86,12 @@ def _predictions(samples: list[Sample], pred: Path) -> list[Path]:
     return predictions
 
 
-def _score(sample: Sample, prediction: Path, task: Task) -> dict[str, float]:
+def _score(sample: Sample, prediction: Path, task: Task) -> Scored:
     assert sample.mask
     size = None
     if sample.mask.suffix.lower() in OUTLINE_SUFFIXES or sample.mask.is_dir():
         sized = sample.image or (prediction if prediction.suffix.lower() in IMAGE_SUFFIXES else None)
         size = open_source(sized).levels[0] if sized else None
     truth = task.read_labels(sample.mask, size, sample.known_as)
-    return task.score(truth, task.read_prediction(prediction, truth.shape, sample.known_as))
+    found = task.read_prediction(prediction, truth.shape, sample.known_as)
+    return Scored(task.score(truth, found), task.gains(truth, found))

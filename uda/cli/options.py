@@ -29,6 +29,10 @@ Schedule = Annotated[
     float | None, Option(metavar="X", help="Multiplies the length of every stage: 0.02 to try a set-up.")
 ]
 Resume = Annotated[bool, Option("--resume", help="Go on from where this output stopped.")]
+Imports = Annotated[
+    list[str] | None,
+    Option("--import", metavar="MODULE", help="A module or .py file that registers parts of your own."),
+]
 Settings = Annotated[list[str] | None, Argument(metavar="[KEY VALUE]...", help="Config keys to set.")]
 
 

@@ -10,6 +10,7 @@ from uda.cli.options import (
     Channel,
     Config,
     DataRoot,
+    Imports,
     Output,
     PixelSize,
     Resume,
@@ -51,6 +52,7 @@ def train(
     seed: Seed = None,
     schedule: Schedule = None,
     resume: Resume = False,
+    imports: Imports = None,
     shared_stages: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
     """Train a model for the target, which needs no labels."""
@@ -74,9 +76,11 @@ def train(
         seed=seed,
         schedule=schedule,
         settings=as_pairs(settings),
+        imports=imports or (),
     )
-    with process_group():
-        run.train(choose_config(options, output if resume else None), output, resume, shared_stages)
+    cfg = choose_config(options, output if resume else None)
+    with process_group(cfg.MODEL.DEVICE):
+        run.train(cfg, output, resume, shared_stages)
 
 
 def synthesize(
@@ -92,6 +96,7 @@ def synthesize(
     seed: Seed = None,
     schedule: Schedule = None,
     resume: Resume = False,
+    imports: Imports = None,
 ) -> None:
     """Write labelled patches that look like the target, as a dataset folder."""
     require_training()
@@ -112,9 +117,11 @@ def synthesize(
         seed=seed,
         schedule=schedule,
         settings=as_pairs(settings),
+        imports=imports or (),
     )
-    with process_group():
-        run.synthesize(choose_config(options), output, resume)
+    cfg = choose_config(options)
+    with process_group(cfg.MODEL.DEVICE):
+        run.synthesize(cfg, output, resume)
 
 
 def inpaint(dataset: str, output: Output, data_root: DataRoot = None) -> None:

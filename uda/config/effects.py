@@ -33,6 +33,11 @@ def is_dense(cfg: CfgNode) -> bool:
     return cfg.MODEL.META_ARCHITECTURE == "DenseSegmenter"
 
 
+def aligns_features(cfg: CfgNode) -> bool:
+    """Whether batches hold target images even with no teacher."""
+    return bool(cfg.MODEL.ADAPTATION.LEVELS or cfg.MODEL.ADAPTATION.LOSSES)
+
+
 def task_of(cfg: CfgNode) -> Task:
     return SEMANTIC if cfg.MODEL.META_ARCHITECTURE == "SemanticSegmenter" else INSTANCE
 
@@ -64,7 +69,7 @@ def decisive_settings(cfg: CfgNode) -> dict[str, Any]:
         "SYNTHESIS.CYCLEGAN": name != "StainRenderer",
         "SYNTHESIS.RENDERER": name != "CycleGANSynthesizer",
         "TEACHER": cfg.TEACHER.ROUNDS,
-        "MODEL.ADAPTATION": cfg.MODEL.ADAPTATION.LEVELS,
+        "MODEL.ADAPTATION": aligns_features(cfg),
     }
     idle = (*INCIDENTAL, *foreign_names(cfg), *(section for section, is_on in switches.items() if not is_on))
     return {key: value for key, value in changed_settings(cfg).items() if not is_under(key, idle)}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from fvcore.common.registry import Registry
 from torch import nn
 
 from uda.data.batches import SegmentationBatches
@@ -18,6 +19,7 @@ from uda.synthesis.synthesizer import Lesson
 from uda.tasks import Task
 
 STRETCH = 1.3
+TEACHER_RULE_REGISTRY = Registry("TEACHER_RULE")
 
 
 @dataclass(kw_only=True)
@@ -37,6 +39,7 @@ class RoundTeacher:
     pasting: float
     distant_share: float
     corrections: Corrections
+    rule: Callable[[np.ndarray, np.ndarray, Predictor], np.ndarray] | None  # (pixels, labels, teacher) → labels
 
     def teach(self, model: nn.Module, round_index: int) -> SegmentationBatches:
         keep, doubt = (
@@ -47,7 +50,7 @@ class RoundTeacher:
 
         def label(image: Patch) -> tuple[Lesson, list[Patch]]:
             found, possible = self.task.pseudo_labels(predictor, image.pixels, image.appearance, keep, doubt)
-            found = self.corrections.over(image, found)
+            found = self.corrections.over(image, self.rule(image.pixels, found, predictor) if self.rule else found)
             lesson = Lesson(image.pixels, found, possible | (found > 0), image.appearance)
             labels = lesson.labels if self.ignore_doubtful else lesson.labels.clip(0)
             return lesson, [Patch(_faded(lesson, contrast), labels) for contrast in self.fades]

@@ -89,13 +89,19 @@ def scores_of_runs(truth: Runs, pred: Runs) -> dict[str, float]:
     object_f1 = 2 * len(matched) / object_count
     sq = float(matched.mean()) if len(matched) else 0.0
     return {
-        "aji": _aggregated_jaccard(table, _best_for_each_truth(table)),
+        "aji": aji_of(table),
         "aji_plus": _aggregated_jaccard(table, _best_one_to_one(table)),
         "pixel_f1": float(2 * table.shared.sum() / (table.true_areas.sum() + table.pred_areas.sum())),
         "object_f1": object_f1,
         "sq": sq,
         "pq": object_f1 * sq,
     }
+
+
+def aji_of(table: Overlaps) -> float:
+    if not len(table.shared):
+        return float(not len(table.true_areas) and not len(table.pred_areas))
+    return _aggregated_jaccard(table, _best_for_each_truth(table))
 
 
 def _aggregated_jaccard(table: Overlaps, pairs: np.ndarray) -> float:

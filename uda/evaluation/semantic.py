@@ -16,10 +16,10 @@ POLYP_WEIGHTS = {
 }
 
 
-def semantic_scores(truth: np.ndarray, probability: np.ndarray) -> dict[str, float]:
-    """Dice and IoU at 0.5, and PraNet's Dice. A binary mask serves as a probability map too."""
+def semantic_scores(truth: np.ndarray, probability: np.ndarray, threshold: float = 0.5) -> dict[str, float]:
+    """Dice and IoU at the threshold, and PraNet's Dice. A binary mask serves as a probability map too."""
     check_shapes(truth.shape, probability.shape)
-    truth, pred = truth > 0, probability > 0.5
+    truth, pred = truth > 0, probability > threshold
     shared, total = np.count_nonzero(truth & pred), np.count_nonzero(truth) + np.count_nonzero(pred)
     return {
         "dice": 2 * shared / total if total else 1.0,

@@ -1,6 +1,7 @@
 """Scores by image, gathered into the `scores.json` form and into tables."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import pandas as pd
 from rich.table import Table
@@ -10,14 +11,21 @@ from uda.datasets.samples import Sample
 from uda.evaluation.semantic import weighted_dice
 
 
-def summarize(samples: Sequence[Sample], scores: Sequence[Mapping[str, float]]) -> dict:
-    table = pd.DataFrame(scores, index=[sample.name for sample in samples])
+class Scored(NamedTuple):
+    scores: Mapping[str, float]
+    gains: Mapping[str, float]
+
+
+def summarize(samples: Sequence[Sample], scored: Sequence[Scored]) -> dict:
+    table = pd.DataFrame([each.scores for each in scored], index=[sample.name for sample in samples])
     summary = {
         "mean": table.mean().to_dict(),
         "sd": table.std().fillna(0).to_dict(),
         "images": table.to_dict("index"),
         "patients": {sample.name: sample.patient for sample in samples if sample.patient},
     }
+    if gains := pd.DataFrame([each.gains for each in scored]).mean().to_dict():
+        summary["aji_gains"] = gains
     groups = [sample.group for sample in samples]
     if len(set(groups)) > 1 and len(set(groups)) < len(groups):
         summary["groups"] = table.groupby(groups).mean().to_dict("index")
@@ -39,6 +47,9 @@ def score_table(summary: Mapping, with_images: bool = True) -> Table:
         table.add_row(Text(name), *(f"{scores[key]:.3f}" for key in keys))
     table.add_row(f"mean of {len(summary['images'])}", *(f"{summary['mean'][key]:.3f}" for key in keys), style="bold")
     table.add_row("± sd", *(f"{summary['sd'][key]:.3f}" for key in keys))
+    if gains := summary.get("aji_gains"):
+        parts = (f"{kind.replace('_', ' ')} {gain:+.3f}" for kind, gain in gains.items())
+        table.caption = f"AJI if mended: {', '.join(parts)}"
     if wdice := summary.get("wdice"):
         lacking = (
             f", without {', '.join(wdice['missing'])}: not comparable with published wDice" if wdice["missing"] else ""

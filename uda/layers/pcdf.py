@@ -49,7 +49,8 @@ class FusionUnit(nn.Module):
         self.mix = conv_block(channels + kept, channels, separable)
         self.ccm = CCM(kept, hidden)
         self.sharpness = nn.Conv2d(channels, 1, 3, padding=1)
-        self.smooth = nn.AvgPool2d(3, 1, 1)
+        # AvgPool2d's own padding has a wrong CUDA backward pass on channels-last input in PyTorch 2.10.
+        self.smooth = nn.Sequential(nn.ZeroPad2d(1), nn.AvgPool2d(3, 1))
         self.place = nn.Sequential(nn.Conv2d(channels, hidden, 1), nn.ReLU(), nn.Conv2d(hidden, 1, 1), nn.Sigmoid())
         self.register_buffer("kept_channels", torch.arange(kept))
 

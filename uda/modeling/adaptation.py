@@ -4,11 +4,15 @@ import math
 
 import torch
 from fvcore.common.config import CfgNode
+from fvcore.common.registry import Registry
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from uda.layers.gradient_reversal import reverse_gradient
 from uda.modeling.discriminators import DISCRIMINATOR_REGISTRY, Discriminator, Features, Level
+
+# Modules built as `cls(cfg, pyramid_shapes)`, which map (features, source_count, progress) to a scalar.
+LOSS_REGISTRY = Registry("LOSS")
 
 
 def task_weight(source_logits: Tensor, floor: float, ceiling: float) -> Tensor:
@@ -31,9 +35,10 @@ class Adaptation(nn.Module):
         alpha_range: tuple[float, float] | None,
         ramp_on: str,
         reversal_scale: float,
+        losses: dict[str, nn.Module] | None = None,
     ) -> None:
         super().__init__()
-        self.discriminators = nn.ModuleDict(discriminators)
+        self.discriminators, self.losses = nn.ModuleDict(discriminators), nn.ModuleDict(losses)
         self.alpha_range, self.ramp_on, self.reversal_scale = alpha_range, ramp_on, reversal_scale
 
     @classmethod
@@ -44,6 +49,7 @@ class Adaptation(nn.Module):
             alpha_range=(settings.ALPHA_FLOOR, settings.ALPHA_CEILING) if settings.REWEIGHT else None,
             ramp_on=settings.RAMP,
             reversal_scale=settings.REVERSAL_SCALE,
+            losses={name: LOSS_REGISTRY.get(name)(cfg, pyramid) for name in settings.LOSSES},
         )
 
     def forward(
@@ -71,5 +77,7 @@ class Adaptation(nn.Module):
                     weighted[key] = torch.cat([alpha * weighted[key][:source_count], weighted[key][source_count:]])
         if self.discriminators:
             figures["alpha/domain"] = torch.full_like(domain_losses[0], 1 if self.ramp_on == "none" else strength)
+        for name, loss in self.losses.items():
+            figures[f"loss_own/{name}"] = weighted[name] = loss(features, source_count, progress).float()
         figures["loss"] = torch.stack([loss.mean() for loss in weighted.values()] + domain_losses).sum()
         return figures

@@ -92,5 +92,6 @@ class DenseSegmenter(nn.Module):
             return maps
         labels = batch["labels"]
         losses = dense_losses(maps[: len(labels)].contiguous(), labels, batch["boxes"].shape[1])
-        semantic = F.avg_pool2d(maps[:, FOREGROUND, None], 2) if self.adaptation.discriminators else None
+        is_read = self.adaptation.discriminators or self.adaptation.losses
+        semantic = F.avg_pool2d(maps[:, FOREGROUND, None], 2) if is_read else None
         return self.adaptation(losses, Features(pyramid, semantic), batch["source_count"], batch["progress"])

@@ -11,7 +11,7 @@ import numpy as np
 from fvcore.common.config import CfgNode
 
 from uda.appearance import STAINS, modality_for
-from uda.config.effects import task_of
+from uda.config.effects import aligns_features, task_of
 from uda.console import say
 from uda.data.loading import LabelledImages, Reading, load_unlabelled
 from uda.data.patches import Patch
@@ -121,7 +121,7 @@ def sizes_each_image(cfg: CfgNode) -> bool:
 
 
 def needs_target(cfg: CfgNode) -> bool:
-    return bool(cfg.SYNTHESIS.NAME or cfg.MODEL.ADAPTATION.LEVELS or cfg.TEACHER.ROUNDS)
+    return bool(cfg.SYNTHESIS.NAME or aligns_features(cfg) or cfg.TEACHER.ROUNDS)
 
 
 def prepare(cfg: CfgNode) -> tuple[TrainingData, Dataset | None]:

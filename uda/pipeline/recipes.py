@@ -1,7 +1,7 @@
 """From the options of `uda train` to a config."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from fvcore.common.config import CfgNode
 
 from uda.config.effects import ONLY_DETECTRON2, is_dense, is_under, task_of
 from uda.config.files import flatten, load_config, override
+from uda.config.plugins import import_modules
 from uda.console import say
 from uda.datasets.named import is_named
 from uda.inference.card import SHIPPED_NAME
@@ -36,6 +37,7 @@ class TrainOptions:
     init: str | Path | None = None
     seed: int | None = None
     schedule: float | None = None
+    imports: Sequence[str | Path] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -55,6 +57,7 @@ def default_recipe(options: TrainOptions, earlier: CfgNode | None) -> str:
 
 def choose_config(options: TrainOptions, resumed: Path | None = None) -> CfgNode:
     """A resumed run starts from its own config, so its flags need not be typed again."""
+    import_modules(options.imports)
     stored = resumed / CONFIG_FILE if resumed and (resumed / CONFIG_FILE).exists() else None
     init = "" if options.init == FROM_SCRATCH else options.init
     earlier = read_model(init)[0] if init and (options.config or not stored) else None

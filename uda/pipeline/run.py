@@ -41,7 +41,7 @@ from uda.pipeline.inputs import TrainingData, prepare
 from uda.pipeline.keys import Key, stage_keys
 from uda.pipeline.recipes import CONFIG_FILE
 from uda.pipeline.scoring import score_test_set
-from uda.pipeline.segmenter import finished, initial_model, segmentation_job
+from uda.pipeline.segmenter import adopt_encoder_statistics, finished, initial_model, segmentation_job
 from uda.pipeline.stages import RECORD, SUPERSEDED, Stages, is_finished, read_record
 from uda.pipeline.synthesis import Synthesis
 from uda.pipeline.validation import check_config
@@ -56,11 +56,12 @@ RECORDED_PACKAGES = ("torch", "detectron2", "timm", "numpy")
 
 def train(cfg: CfgNode, output: Path, resume: bool = False, shared_stages: Path | None = None) -> dict | None:
     """Make the run folder `output`. Returns the scores if there is a test set."""
-    check_config(cfg)
+    check_config(cfg, has_begun=resume and (output / "manifest.json").exists())
     if not resume and on_first(lambda: any((output / name).exists() for name in RUN_FILES)):
         raise UserError(f"{output} already holds a run. Go on with it with --resume, or choose another --output.")
     data, test = prepare(cfg)
     key = stage_keys(data.cfg, data.digests).training
+    adopt_encoder_statistics(data.cfg)
     with _sole_use(output):
         is_trained = on_first(lambda: _is_trained(output, key, data.cfg))
         on_first(lambda: write_text(output / CONFIG_FILE, yaml.safe_dump(stored_settings(cfg))))

@@ -8,7 +8,7 @@ import numpy as np
 from uda.datasets.fields import labels_of, raster_in
 from uda.datasets.samples import Dataset, Sample
 from uda.engine.processes import on_first, shared_map
-from uda.evaluation.summary import summarize
+from uda.evaluation.summary import Scored, summarize
 from uda.inference.predictor import Predictor
 from uda.io.images import write_picture
 from uda.io.labels import read_labels, write_labels
@@ -29,11 +29,12 @@ def score_test_set(predictor: Predictor, task: Task, test: Dataset, folder: Path
         raster.pixel_size = test.pixel_size or raster.pixel_size
         return raster_in(sample, raster)
 
-    def score(sample: Sample) -> dict[str, float]:
+    def score(sample: Sample) -> Scored:
         raster = open_image(sample)
         labels, prediction = task.predict(predictor, raster)
         write_labels(folder / f"{sample.name}.tif", labels)
-        return task.score(labels_of(sample, raster.shape, task.read_labels), prediction)
+        truth = labels_of(sample, raster.shape, task.read_labels)
+        return Scored(task.score(truth, prediction, predictor.card.mask_threshold), task.gains(truth, prediction))
 
     def draw(sample: Sample, name: str) -> None:
         raster, part = open_image(sample), np.s_[:LARGEST_PICTURE, :LARGEST_PICTURE]
@@ -43,7 +44,7 @@ def score_test_set(predictor: Predictor, task: Task, test: Dataset, folder: Path
         write_picture(folder / "pictures" / f"{name}.png", marked(read_whole(raster)[part], truth[part], pred[part]))
 
     scores = shared_map(score, test.samples, "Scoring")
-    ranking = np.argsort([next(iter(row.values())) for row in scores], kind="stable")
+    ranking = np.argsort([next(iter(row.scores.values())) for row in scores], kind="stable")
     extremes = {"best": test.samples[ranking[-1]], "worst": test.samples[ranking[0]]}
     for name, sample in extremes.items():
         on_first(partial(draw, sample, name))

@@ -11,7 +11,7 @@ import torch
 from fvcore.common.config import CfgNode
 from torch import nn
 
-from uda.config.effects import is_dense
+from uda.config.effects import aligns_features, changed_settings, is_dense
 from uda.config.files import scaled
 from uda.console import say
 from uda.data.batches import SegmentationBatches, stack_pixels
@@ -20,7 +20,7 @@ from uda.data.crowding import Crowded
 from uda.data.patches import Crops, Patch, PatchSource, by_area
 from uda.engine.processes import loader_workers, local_rank
 from uda.engine.schedules import one_cycle, step_decay
-from uda.engine.teacher import STRETCH, RoundTeacher
+from uda.engine.teacher import STRETCH, TEACHER_RULE_REGISTRY, RoundTeacher
 from uda.engine.trainer import Job
 from uda.errors import UserError
 from uda.layers.deformable import slow_offsets
@@ -34,6 +34,18 @@ from uda.trained.loading import card_of, predictor_for
 from uda.trained.model_file import build_model, read_model
 
 CALIBRATION_IMAGES, CALIBRATION_SIDE = 64, 128
+
+
+def adopt_encoder_statistics(cfg: CfgNode) -> None:
+    """Normalise as the encoder was pretrained, unless the config says how. The model file records it."""
+    model, encoder = cfg.MODEL, cfg.MODEL.ENCODER
+    is_given = changed_settings(cfg).keys() & {"MODEL.PIXEL_MEAN", "MODEL.PIXEL_STD"}
+    if is_dense(cfg) or encoder.TYPE != "TimmBackbone" or not encoder.PRETRAINED or model.INIT or is_given:
+        return
+    from uda.modeling.detectron.encoders import pretraining_of
+
+    known = pretraining_of(encoder.NAME)
+    model.PIXEL_MEAN, model.PIXEL_STD = ([round(255 * part, 4) for part in each] for each in (known.mean, known.std))
 
 
 def initial_model(cfg: CfgNode) -> nn.Module:
@@ -69,9 +81,7 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
     batches = SegmentationBatches(
         source=labelled,
         source_count=solver.SOURCE_IMAGES,
-        target=Crops(data.target, cfg.INPUT.SCALES, whole=data.task.whole_images)
-        if cfg.MODEL.ADAPTATION.LEVELS
-        else None,
+        target=Crops(data.target, cfg.INPUT.SCALES, whole=data.task.whole_images) if aligns_features(cfg) else None,
         target_count=solver.TARGET_IMAGES,
         sizes=[round(cfg.INPUT.SIZE * factor / 32) * 32 for factor in cfg.INPUT.SIZE_FACTORS],
         augmentation=cfg.INPUT.AUGMENTATION,
@@ -127,6 +137,7 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
         fades=(1.0,) if data.task.whole_images else settings.FADES,
         scales=settings.SCALES,
         pasting=settings.PASTING,
+        rule=partial(TEACHER_RULE_REGISTRY.get(settings.RULE), cfg) if settings.RULE else None,
         distant_share=settings.DISTANT_SHARE,
         corrections=Corrections(data.labelled),
     )

@@ -9,9 +9,10 @@ from fvcore.common.config import CfgNode
 from uda.appearance import STAINS
 from uda.config.effects import changed_settings, foreign_names, is_dense, is_under
 from uda.config.files import flatten
+from uda.engine.teacher import TEACHER_RULE_REGISTRY
 from uda.errors import raise_problems, unknown_name
 from uda.inference.card import RANGES
-from uda.modeling import DISCRIMINATOR_REGISTRY
+from uda.modeling import DISCRIMINATOR_REGISTRY, LOSS_REGISTRY
 from uda.modeling.registry import find_architecture
 from uda.synthesis.builtin import find_synthesizer
 
@@ -31,6 +32,7 @@ def _multiple_of(step: int, low: int, high: int) -> Rule:
     return (lambda value: low <= value <= high and value % step == 0), f"a multiple of {step} from {low} to {high}"
 
 
+BOX_LOSS_KEYS = ("SMOOTH_L1_BETA", "BBOX_REG_LOSS_TYPE")
 RANGE: Rule = (lambda value: len(value) == 2 and 0 < value[0] <= value[1]), "[low, high], both above 0"
 RULES: dict[str, Rule] = {
     "SEED": _between(0, 2**32),
@@ -46,7 +48,10 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(["SYNTHESIS.PATCHES", "SYNTHESIS.CYCLEGAN.STEPS", "SYNTHESIS.CYCLEGAN.BATCH"], _between(1)),
     "SYNTHESIS.CYCLEGAN.PADDING": _one_of("reflect", "zeros"),
     "TEACHER.ROUNDS": _between(0),
-    **dict.fromkeys(["TEACHER.PASTING", "TEACHER.DISTANT_SHARE", "INPUT.RESTAINING", "INPUT.ARTEFACTS"], _between(0, 1)),
+    "MODEL.ENCODER.FROZEN_STAGES": _between(0, 4),
+    **dict.fromkeys(
+        ["TEACHER.PASTING", "TEACHER.DISTANT_SHARE", "INPUT.RESTAINING", "INPUT.ARTEFACTS"], _between(0, 1)
+    ),
     "SYNTHESIS.RENDERER.SOURCE_SHARE": _between(0, 1),
     "DATA.STAIN": _one_of("auto", "any", *STAINS),
     "TEST.DIAMETER": _between(*RANGES["diameter"]),
@@ -73,7 +78,8 @@ RULES: dict[str, Rule] = {
 }
 
 
-def check_config(cfg: CfgNode) -> None:
+def check_config(cfg: CfgNode, has_begun: bool = False) -> None:
+    """A run that has begun may hold settings that have no effect."""
     model, values = cfg.MODEL, dict(flatten(cfg))
     problems = [
         f"{key} is {values[key]}, but must be {wording}."
@@ -84,6 +90,8 @@ def check_config(cfg: CfgNode) -> None:
     find_architecture(model.META_ARCHITECTURE)
     find_synthesizer(cfg.SYNTHESIS.NAME)
     _check_registered("discriminator", model.ADAPTATION.LEVELS, DISCRIMINATOR_REGISTRY)
+    _check_registered("loss", model.ADAPTATION.LOSSES, LOSS_REGISTRY)
+    _check_registered("TEACHER.RULE", [cfg.TEACHER.RULE], TEACHER_RULE_REGISTRY)
     instead = "stainteacher/cpu" if is_dense(cfg) else "stainteacher/dense"
     conflicts = [
         (
@@ -92,6 +100,7 @@ def check_config(cfg: CfgNode) -> None:
         )
         for key in changed_settings(cfg)
     ]
+    conflicts += [(True, message) for message in ([] if has_begun or is_dense(cfg) else _unheeded(cfg))]
     conflicts += [
         (
             "InstanceLevel" in model.ADAPTATION.LEVELS and (is_dense(cfg) or not model.MASK_ON),
@@ -104,6 +113,16 @@ def check_config(cfg: CfgNode) -> None:
         *([] if is_dense(cfg) else _detectron2_conflicts(model)),
     ]
     raise_problems("These settings conflict", [message for found, message in conflicts if found])
+
+
+def _unheeded(cfg: CfgNode) -> list[str]:
+    """Keys of Detectron2's that uda's own parts do not read."""
+    cures = {f"MODEL.{head}.{key}": "The box loss is L1." for head in ("RPN", "ROI_BOX_HEAD") for key in BOX_LOSS_KEYS}
+    if "resnet" not in cfg.MODEL.BACKBONE.NAME + cfg.MODEL.ENCODER.TYPE:
+        cures["MODEL.BACKBONE.FREEZE_AT"] = "Use MODEL.ENCODER.FROZEN_STAGES."
+    if cfg.MODEL.ENCODER.TYPE != "TimmBackbone":
+        cures |= {f"MODEL.ENCODER.{key}": "It is for timm's encoders." for key in ("FROZEN_STAGES", "FREEZE_NORM")}
+    return [f"{key} has no effect. {cures[key]}" for key in changed_settings(cfg) if key in cures]
 
 
 def _check_registered(kind: str, names: Collection[str], registry: Any) -> None:

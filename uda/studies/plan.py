@@ -2,22 +2,32 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from fvcore.common.config import CfgNode
 
 from uda.config.files import find_file, load_config, override, read_yaml
+from uda.config.plugins import import_modules
 from uda.errors import UserError, unknown_name
 from uda.io.reading import reading
 from uda.pipeline.validation import check_config
 from uda.studies.tables import RunId
 
-STUDY_KEYS = ("config", "settings", "seeds", "targets", "rows", "reference")
+STUDY_KEYS = ("imports", "config", "settings", "seeds", "targets", "rows", "reference")
 TARGET_PLACEHOLDER = "$target"
 
 
-def plan_study(path: Path, data_root: Path | None, schedule: float) -> tuple[dict[RunId, CfgNode], str | None]:
-    """Every run's config, checked before the first one starts, and the row to compare against."""
+class Plan(NamedTuple):
+    configs: dict[RunId, CfgNode]
+    reference: str | None  # the row to compare against
+    imports: list[str]
+
+
+def plan_study(path: Path, data_root: Path | None, schedule: float) -> Plan:
+    """Every run's config is checked before the first one starts."""
     study, plan = read_yaml(path), {}
+    names = study.get("imports") or []
+    imports = import_modules(names if isinstance(names, list) else [names], path.parent)
     with reading(path):
         for key in study.keys() - set(STUDY_KEYS):
             raise unknown_name("study key", str(key), STUDY_KEYS)
@@ -43,7 +53,7 @@ def plan_study(path: Path, data_root: Path | None, schedule: float) -> tuple[dic
                     seeded = plan[str(target), str(row), seed] = cfg.clone()
                     override(seeded, {"SEED": seed})
                     check_config(seeded)
-    return plan, reference and str(reference)
+    return Plan(plan, reference and str(reference), imports)
 
 
 def _seeds(given: object) -> list[int]:

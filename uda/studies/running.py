@@ -21,7 +21,7 @@ from uda.studies.tables import RunId, write_tables
 
 
 def run_study(name: str, output: Path, data_root: Path | None, schedule: float, jobs: int) -> pd.DataFrame:
-    plan, reference = plan_study(find_file(name, "studies"), data_root, schedule)
+    plan, reference, imports = plan_study(find_file(name, "studies"), data_root, schedule)
     folders = {run: output / _slug(run[0]) / _slug(run[1]) / f"seed{run[2]}" for run in plan}
     if len(set(folders.values())) < len(folders):
         raise UserError("Two rows or targets differ only in punctuation or case. Rename one.")
@@ -35,6 +35,7 @@ def run_study(name: str, output: Path, data_root: Path | None, schedule: float, 
         say(f"{'Checking' if (folder / 'scores.json').exists() else 'Running'} {title}")
         # `--resume` knows what is finished and what is stale; a process of its own keeps a crash to one run.
         command = [sys.executable, "-m", "uda", "train", "--resume", f"--config={request}", f"--output={folder}"]
+        command += [f"--import={module}" for module in imports]
         with log.open("a") as file:
             done = subprocess.run(
                 [*command, f"--shared-stages={output / 'stages'}"], stdout=file, stderr=file, env=os.environ | threads

@@ -51,8 +51,12 @@ class Task(ABC, Generic[P]):
         """Unlike labels, a prediction is scored however implausible it is."""
 
     @abstractmethod
-    def score(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
-        """Of two arrays as the readers give them."""
+    def score(self, truth: np.ndarray, prediction: np.ndarray, threshold: float = 0.5) -> dict[str, float]:
+        """Of two arrays as the readers give them. Probabilities are cut at `threshold`."""
+
+    def gains(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
+        """What mending each kind of mistake would add to the main score."""
+        return {}
 
     def score_masks(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
         """Of two arrays as users have them."""

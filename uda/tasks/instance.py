@@ -8,6 +8,7 @@ import numpy as np
 from uda.appearance import Appearance
 from uda.evaluation.health import overlap_counts
 from uda.evaluation.instances import check_shapes, instance_scores, scores_of_runs
+from uda.evaluation.mistakes import aji_gains
 from uda.inference.backend import Backend
 from uda.inference.card import ModelCard
 from uda.inference.instances import InstancePredictor
@@ -49,8 +50,11 @@ class InstanceTask(Task[InstancePredictor]):
     def read_prediction(self, path: Path, size: tuple[int, int], image: str) -> np.ndarray:
         return read_labels(path, size, image).clip(0)
 
-    def score(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
+    def score(self, truth: np.ndarray, prediction: np.ndarray, threshold: float = 0.5) -> dict[str, float]:
         return instance_scores(truth, prediction)
+
+    def gains(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
+        return aji_gains(truth, prediction)
 
     def score_masks(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
         runs = object_runs(truth), object_runs(prediction)

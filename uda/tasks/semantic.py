@@ -42,14 +42,14 @@ class SemanticTask(Task[SemanticPredictor]):
                 return values / 255
         return read_foreground(path, size, image) > 0
 
-    def score(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
+    def score(self, truth: np.ndarray, prediction: np.ndarray, threshold: float = 0.5) -> dict[str, float]:
         check_shapes(truth.shape, prediction.shape)
         known = truth != DOUBTFUL
-        return semantic_scores(truth[known], prediction[known])
+        return semantic_scores(truth[known], prediction[known], threshold)
 
     def predict(self, predictor: SemanticPredictor, raster: Raster) -> tuple[np.ndarray, np.ndarray]:
         probability = predictor.probability(raster)
-        return probability > 0.5, probability
+        return predictor.mask(probability), probability
 
     def write(self, predictor: SemanticPredictor, raster: Raster, request: Request) -> str:
         probability, paths = predictor.probability(raster), request.paths

@@ -75,6 +75,6 @@ def export_onnx(weights_file: Path, onnx_file: Path) -> None:
 
 def _open(path: Path) -> tuple[Any, CfgNode]:
     cfg, weights = read_model(path)
-    cfg.MODEL.ADAPTATION.LEVELS = []
+    cfg.MODEL.ADAPTATION.update(LEVELS=[], LOSSES=[])
     with reading(path):
         return build_model(cfg, torch.device("cpu"), weights), cfg

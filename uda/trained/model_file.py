@@ -64,6 +64,7 @@ def read_model(model: str | Path) -> tuple[CfgNode, dict[str, Tensor]]:
         check_format(header)
         cfg = default_config()
         _update(cfg, json.loads(header["config"]))
+        cfg.MODEL.ENCODER.BARE_NORM |= header["format_version"] == "1" and cfg.MODEL.ENCODER.FREEZE_NORM
         return cfg, safetensors.torch.load_file(path)
 
 

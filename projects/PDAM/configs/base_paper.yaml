@@ -1,9 +1,10 @@
-# The published recipe. It wants a GPU. The paper's CycleGAN is uda's default one.
-INPUT: {SIZE: 256}
+# The published recipe. It wants a GPU. The CycleGAN's sizes are uda's default ones.
+INPUT: {SIZE: 256, AUGMENTATION: 0.0}
 SYNTHESIS:
   NAME: CycleGANSynthesizer
   PATCHES: 10000
   INPAINT: true
+  CYCLEGAN: {POLARITY_WEIGHT: 0.0}
 MODEL:
   SEMANTIC_ON: true
   ENCODER: {NAME: resnet101.a1_in1k, STAGES: 4}
@@ -33,5 +34,6 @@ SOLVER:
   WEIGHT_DECAY: 1.0e-4
   LR_SCHEDULE: steps
   AVERAGE_OVER: 0.0
+  GRADIENT_CLIP: 0.0
 # GroupNorm's statistics depend on the extent, so tiles stay near the training size.
 TEST: {TILE: 352}

@@ -4,11 +4,24 @@ import timm
 from detectron2.config import CfgNode, configurable
 from detectron2.layers import FrozenBatchNorm2d, ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, Backbone
+from safetensors import SafetensorError
+from timm.layers.norm_act import freeze_batch_norm_2d
 from torch import Tensor
 
 from uda.errors import UserError, unknown_name
 from uda.layers.depthwise import quicken_depthwise
 from uda.modeling.detectron.deformable import make_deformable
+
+
+def pretraining_of(name: str) -> timm.models.PretrainedCfg:
+    # Only names in timm's own registry pass, so a model file cannot point at a hub or a folder.
+    if ":" in name or not timm.is_model(name):
+        raise unknown_name("MODEL.ENCODER.NAME", name, timm.list_models())
+    try:
+        return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    except RuntimeError as error:
+        tagged = timm.list_models(f"{name.partition('.')[0]}.*", pretrained=True)
+        raise unknown_name("MODEL.ENCODER.NAME", name, tagged) from error
 
 
 @BACKBONE_REGISTRY.register()
@@ -17,15 +30,29 @@ class TimmBackbone(Backbone):
 
     @configurable
     def __init__(
-        self, *, name: str, stages: int, pretrained: bool, weights: str, freeze_norm: bool, deformable: CfgNode
+        self,
+        *,
+        name: str,
+        stages: int,
+        pretrained: bool,
+        weights: str,
+        freeze_norm: bool,
+        deformable: CfgNode,
+        frozen_stages: int = 0,
+        bare_norm: bool = False,
     ) -> None:
         super().__init__()
-        # Only names in timm's own registry pass, so a model file cannot point at a hub or a folder.
-        if ":" in name or not timm.is_model(name):
-            raise unknown_name("MODEL.ENCODER.NAME", name, timm.list_models())
+        if pretraining_of(name).fixed_input_size:
+            raise UserError(f"{name} takes images of one size only, so it cannot be the encoder. Choose a ConvNet.")
         if weights and not weights.endswith(".safetensors"):
             raise UserError(f"{weights} must be a .safetensors file: other formats can run code when opened.")
-        strides = timm.create_model(name, features_only=True).feature_info.reduction()
+        try:
+            trial = timm.create_model(name, features_only=True)
+        except RuntimeError as error:
+            raise UserError(f"{name} gives no feature pyramid, so it cannot be the encoder: {error}") from error
+        if getattr(trial, "output_fmt", "NCHW") != "NCHW":
+            raise UserError(f"{name} gives its features channels last, so it cannot be the encoder. Choose a ConvNet.")
+        strides = trial.feature_info.reduction()
         chosen = [index for index, stride in enumerate(strides) if stride >= 4][:stages]
         try:
             self.body = timm.create_model(
@@ -35,14 +62,20 @@ class TimmBackbone(Backbone):
                 pretrained=pretrained,
                 pretrained_cfg_overlay={"file": weights} if weights and pretrained else None,
             )
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, SafetensorError) as error:
             raise UserError(
                 f"The ImageNet weights of {name} could not be had ({error}). Check the connection to "
                 "huggingface.co, give their file as MODEL.ENCODER.WEIGHTS, or start from random weights with "
                 "`MODEL.ENCODER.PRETRAINED False`."
             ) from error
         if freeze_norm:
-            self.body = FrozenBatchNorm2d.convert_frozen_batchnorm(self.body)
+            self.body = (FrozenBatchNorm2d.convert_frozen_batchnorm if bare_norm else freeze_batch_norm_2d)(self.body)
+        if frozen_stages:
+            last = self.body.feature_info.module_name()[:frozen_stages][-1].replace(".", "_")
+            for child_name, child in self.body.named_children():
+                child.requires_grad_(False)
+                if child_name == last:
+                    break
         for stage in deformable.STAGES:
             if not 2 <= stage < len(chosen) + 2:
                 raise UserError(f"MODEL.DEFORMABLE.STAGES has {stage}, but the stages are 2 to {len(chosen) + 1}.")
@@ -62,6 +95,8 @@ class TimmBackbone(Backbone):
             "pretrained": encoder.PRETRAINED,
             "weights": encoder.WEIGHTS,
             "freeze_norm": encoder.FREEZE_NORM,
+            "frozen_stages": encoder.FROZEN_STAGES,
+            "bare_norm": encoder.BARE_NORM,
             "deformable": cfg.MODEL.DEFORMABLE,
         }
 
