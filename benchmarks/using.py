@@ -37,19 +37,19 @@ def _predicting(model: str, scratch: tempfile.TemporaryDirectory, name: str, *op
         assert process.stdout
         printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
         assert status == 0
-        return lambda: f"{printed.splitlines()[-2]}; the command's peak is {usage.ru_maxrss / 2**20:.2f} GB"
+        return lambda: f"{printed.splitlines()[0]}; the command's peak is {usage.ru_maxrss / 2**20:.2f} GB"
 
     return work
 
 
-def images_command(model: str, count: int) -> Work:
+def images_command(model: str, count: int, formats: str = "labels") -> Work:
     scratch, pixels = tempfile.TemporaryDirectory(), kumar_image()[0]
     for index in range(count):
-        write_picture(Path(scratch.name) / "images" / f"{index}.png", pixels[index % 488 :][:512, :512])
-    return _predicting(model, scratch, "images")
+        write_picture(Path(scratch.name) / "images" / f"{index}.png", pixels[index % 488 :, index // 488 :][:512, :512])
+    return _predicting(model, scratch, "images", "--format", formats)
 
 
 def slide_command(model: str, side: int) -> Work:
     scratch = tempfile.TemporaryDirectory()
     write_slide(Path(scratch.name) / "slide.svs", side)
-    return _predicting(model, scratch, "slide.svs", "--format", "geojson,csv")
+    return _predicting(model, scratch, "slide.svs", "--format", "summary,geojson,csv")

@@ -19,10 +19,9 @@ def test_a_layer_is_segmented_while_the_window_runs_and_corrections_are_saved(tm
     viewer.add_image(pixels, name="field", scale=(2, 2))
     widget = viewer.window.add_plugin_dock_widget("uda", "Find nuclei")[1]
     widget.pixel_size.value = 0.25
-    future = widget()
+    widget()
     assert len(viewer.layers) == 1
-    future.result(60)
-    for _ in range(500):
+    for _ in range(6000):
         napari.qt.get_qapp().processEvents()
         if len(viewer.layers) > 1:
             break

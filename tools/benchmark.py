@@ -31,7 +31,7 @@ def using_rows(model: str) -> dict[str, Row]:
         ),
         "predict-10x": Row("1000² px to labels, then ten times as many", array, partial(array, 5, 2), cores=ONE_CORE),
         "slide": Row(
-            "InstanSeg's network on a 64th of it, then an 8000² slide to GeoJSON and CSV",
+            "InstanSeg's network on a 64th of it, then an 8000² slide to its summary, GeoJSON and CSV",
             peers.instanseg,
             partial(slide, 8000),
             3,
@@ -43,7 +43,14 @@ def using_rows(model: str) -> dict[str, Row]:
         ),
         "slide-50k": Row("That slide, then one of 50,000² px", partial(slide, 8000), partial(slide, 50_000), 1, 1, 0),
         "start": Row("Importing torch, then `uda predict` of 512² px", using.importing_torch, partial(images, 1)),
-        "batch-10x": Row("`uda predict` of 30 images, then of 300", partial(images, 30), partial(images, 300), 2),
+        "batch-10x": Row(
+            "Summary, GeoJSON and CSV of 100 images, then of 1,000",
+            partial(images, 100, "summary,geojson,csv"),
+            partial(images, 1000, "summary,geojson,csv"),
+            1,
+            1,
+            0,
+        ),
         "score": Row(
             "The scores alone, then `uda.evaluate`", partial(scoring, False), partial(scoring, True), calls=20
         ),

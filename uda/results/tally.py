@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 COLUMNS = ["image", "region", "class", "tissue_mm2", "nuclei", "nuclei_per_mm2"]
 IHC_COLUMNS = ["positive", "percent_positive"]
-DENSITY_CELLS, LEAST_CELL = 96, 48  # along the longer side, and in pixels
+DENSITY_CELLS, LEAST_CELL = 96, 96  # along the longer side, and in pixels
 FINEST_MASK = 1.0  # µm a pixel
 
 

@@ -1,12 +1,12 @@
 """Two widgets: one finds the nuclei of a layer, and one saves them once they are corrected."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from magicgui import magic_factory
+from napari import Viewer
 from napari.layers import Image, Labels, Shapes
-from napari.types import LayerDataTuple
+from napari.qt.threading import create_worker
 from napari.utils.notifications import show_info
 
 import uda
@@ -15,21 +15,21 @@ from uda.io.reading import check_size
 from uda.results.corrections import write_corrections
 
 PIXEL_SIZE = {"label": "µm a pixel (0: unknown)", "min": 0, "max": 8, "step": 0.001}
-_worker = ThreadPoolExecutor(1)
 
 
 @magic_factory(call_button="Find nuclei", pixel_size=PIXEL_SIZE, model={"tooltip": "nuclei, or a run folder or model"})
-def find_nuclei(image: Image, model: str = "nuclei", pixel_size: float = 0.0) -> Future[LayerDataTuple]:
+def find_nuclei(viewer: Viewer, image: Image, model: str = "nuclei", pixel_size: float = 0.0) -> None:
     """The table is the new layer's features."""
     name, placement = image.name, {"scale": image.scale, "translate": image.translate}
 
-    def work() -> LayerDataTuple:
+    def work() -> dict:
         result = uda.load(model).segment(_pixels(image), pixel_size or None, name=name)
-        features, metadata = result.table().rename(columns={"id": "index"}), {"pixel_size": pixel_size}
-        options = {"name": f"{name} nuclei", "features": features, "metadata": metadata, **placement}
-        return LayerDataTuple((result.labels(), options, "labels"))
+        return {"data": result.labels(), "features": result.table().rename(columns={"id": "index"})}
 
-    return _worker.submit(work)
+    def show(found: dict) -> None:
+        viewer.add_labels(**found, name=f"{name} nuclei", metadata={"pixel_size": pixel_size}, **placement)
+
+    create_worker(work, _connect={"returned": show}, _progress={"desc": "Finding nuclei"})
 
 
 @magic_factory(call_button="Save", folder={"mode": "d"}, regions={"label": "corrected regions (none: all)"})

@@ -1,0 +1,116 @@
+"""Score a model as it is and after adapting to each test set's images, with default settings. It reads $UDA_DATA."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import cv2
+import numpy as np
+import typer
+
+import uda
+from uda.console import console
+from uda.datasets.folders import write_sample
+from uda.datasets.named import find_dataset, root_folder
+from uda.evaluation.instances import instance_scores, overlaps
+from uda.io.images import resize, resize_labels
+from uda.io.labels import read_labels
+from uda.io.readers import read_stored
+from uda.io.runs import Runs
+from uda.results.corrections import write_corrections
+
+CORRECTED_IMAGES, CORRECTED_SIDE, CORRECTED_CORNERS = 4, 256, (128, 600)
+Change = Callable[[np.ndarray], np.ndarray]
+COPIES: dict[str, Change] = {
+    "kumar": lambda pixels: pixels,
+    "halved": lambda pixels: resize(pixels, len(pixels) // 2, pixels.shape[1] // 2),
+    "grey": lambda pixels: cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY),
+}
+FOLDERS = {"cryonuseg": "cryonuseg", "dapi": "dapi/test", "ihc": "ihc/labelled"}
+
+
+def prepared(name: str, output: Path) -> Path:
+    """A plain folder, which states no pixel size."""
+    if name in FOLDERS:
+        return root_folder(FOLDERS[name], None)
+    for sample in find_dataset("kumar:test").samples:
+        assert sample.image and sample.mask
+        pixels = COPIES[name](read_stored(sample.image).pixels)
+        write_sample(output / "data", sample.name, pixels, resize_labels(read_labels(sample.mask), *pixels.shape[:2]))
+    return output / "data"
+
+
+def aji(model: str | Path, data: str | Path, output: Path, pixel_size: float | None = None) -> float:
+    uda.predict(model, data, output, pixel_size=pixel_size)
+    return round(uda.evaluate(data, output)["mean"]["aji"], 4)
+
+
+def ihc_shares(model: str | Path, data: Path) -> dict[str, float]:
+    """Of the labelled nuclei of each colour, those found with an IoU above 0.4; and of those, the rightly classed."""
+    rows = []
+    for name, *positive in map(str.split, (data / "positive.txt").read_text().splitlines()):
+        result, truth = uda.load(model).segment(data / f"images/{name}.png"), read_stored(data / f"masks/{name}.png")
+        table = overlaps(Runs.of(truth.pixels[..., 0].astype(np.int32)), Runs.of(result.labels()))
+        close, classes = table.iou > 0.4, result.table().set_index("id")["positive"]
+        partner = dict(zip(table.true_ids[table.true[close]], table.pred_ids[table.pred[close]], strict=True))
+        rows += [
+            (str(each) in positive, each in partner, classes.get(partner.get(each), False)) for each in table.true_ids
+        ]
+    brown, found, called_brown = np.array(rows).T
+    shares = {"brown": found[brown], "blue": found[~brown], "class": (brown == called_brown)[found]}
+    return {name: round(float(flags.mean()), 3) for name, flags in shares.items()}
+
+
+def corrections(model: str, output: Path) -> None:
+    """Adapt to Kumar's training images, without and with true labels in two regions of each of the worst four."""
+    uda.train(output / "before", resume=True, init=model, target="kumar:train")
+    aji(output / "before", "kumar:train", output / "train")
+    scores = uda.evaluate("kumar:train", output / "train")["images"]
+    worst = sorted(find_dataset("kumar:train").samples, key=lambda each: scores[each.name]["aji"])[:CORRECTED_IMAGES]
+    square, rests = CORRECTED_SIDE * np.array([(0, 0), (1, 0), (1, 1), (0, 1)]), []
+    for sample in worst:
+        assert sample.image and sample.mask
+        pixels, labels = read_stored(sample.image).pixels, read_labels(sample.mask)
+        regions = [square + corner for corner in CORRECTED_CORNERS]
+        write_corrections(output / "corrected", sample.name, pixels, labels, regions, 0.25, overwrite=True)
+        # The target's own file, so that the corrections are known to lie on it.
+        (output / f"corrected/images/{sample.name}.tif").unlink()
+        shutil.copyfile(sample.image, output / "corrected/images" / sample.image.name)
+        for corner in CORRECTED_CORNERS:
+            labels[corner : corner + CORRECTED_SIDE, corner : corner + CORRECTED_SIDE] = -1
+        rests.append((pixels, labels))
+    uda.train(output / "after", resume=True, init=model, target="kumar:train", labelled=output / "corrected")
+    for run in ("before", "after"):
+        predictor = uda.load(output / run)
+        rest = np.mean([instance_scores(labels, predictor.predict(pixels, 0.25))["aji"] for pixels, labels in rests])
+        print(
+            f"corrections, {run}: rest {rest:.4f}, test {aji(output / run, 'kumar:test', output / 'test')}", flush=True
+        )
+
+
+def main(
+    model: str,
+    output: Path,
+    only: Annotated[list[str] | None, typer.Argument(help="The sets to score; else all.")] = None,
+    adapt: bool = True,
+) -> None:
+    for name in only or [*COPIES, *FOLDERS, *["corrections"] * adapt]:
+        folder = output / name
+        if name == "corrections":
+            corrections(model, folder)
+            continue
+        data, models = prepared(name, folder), {"as it is": model}
+        if adapt and name != "halved":
+            uda.train(folder / "run", resume=True, init=model, target=data)
+            models["adapted"] = str(folder / "run")
+        for title, each in models.items():
+            score = ihc_shares(each, data) if name == "ihc" else aji(each, data, folder / title)
+            size = {"kumar": 0.25, "halved": 0.5}.get(name)
+            told = f", {aji(each, data, folder / 'told', size)} with its pixel size" if size else ""
+            print(f"{name}, {title}: {score}{told}", flush=True)
+
+
+if __name__ == "__main__":
+    console.quiet = True
+    typer.run(main)
