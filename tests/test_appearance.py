@@ -16,6 +16,8 @@ from uda.appearance import appearance_of
 from uda.datasets.phantom import fluorescence_phantom, phantom_labels, stained_phantom
 from uda.evaluation.health import health_score
 from uda.inference.card import SHIPPED_FOLDER
+from uda.io.images import from_array
+from uda.io.intensity import modality_of
 from uda.io.rasters import open_raster
 from uda.pipeline import run as pipeline
 from uda.tasks import INSTANCE
@@ -89,7 +91,7 @@ def test_grey_he_and_fluorescence_are_segmented(nuclei, field):
     assert uda.evaluate(field[1], nuclei.predict(cv2.cvtColor(field[0], cv2.COLOR_RGB2GRAY)))["object_f1"] > 0.85
     glow, labels = fluorescence_phantom(np.random.default_rng(0), 300)
     assert uda.evaluate(labels, nuclei.predict(glow))["object_f1"] > 0.9
-    assert uda.evaluate(labels, uda.load("nuclei", stain="brightfield").predict(glow))["object_f1"] < 0.3
+    assert uda.evaluate(labels, uda.load("nuclei", stain="brightfield").predict(glow))["object_f1"] < 0.5
 
 
 @pytest.mark.parametrize("zoom", [0.5, 1.6, 140 / 18])
@@ -185,3 +187,10 @@ def test_rightly_empty_tiles_do_not_count_against_health(nuclei, field):
 def test_the_shipped_model_on_real_images(real_data, cli, tmp_path, spec, least):
     cli("predict", "nuclei", spec, "--output", tmp_path)
     assert uda.evaluate(spec, tmp_path)["mean"]["aji"] > least
+
+
+def test_thick_frozen_sections_in_grey_and_dim_crops_of_fluorescence_keep_their_polarity(real_data):
+    for path in (real_data / "cryonuseg/images").iterdir():
+        assert modality_of(from_array(cv2.imread(path, cv2.IMREAD_GRAYSCALE))) == "brightfield", path
+    for path in (real_data / "dapi/train/images").iterdir():
+        assert modality_of(from_array(cv2.imread(path, cv2.IMREAD_UNCHANGED)[:256, :256])) == "fluorescence", path

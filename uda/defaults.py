@@ -101,7 +101,6 @@ DEFAULTS: dict[str, Any] = {
         "FADES": (1.0, 1.0, 0.7, 0.5),  # a copy of each image for each share of its nuclei's contrast
         "SCALES": (0.8, 1.4),
         "PASTING": 0.0,  # the share of real patches that get more of their image's nuclei pasted in
-        "DISTANT_SHARE": 0.0,  # and that are reduced until they show no nuclei
     },
     "MODEL": {
         "META_ARCHITECTURE": "PDAM",

@@ -11,7 +11,6 @@ from torch import nn
 from uda.data.batches import SegmentationBatches
 from uda.data.corrections import Corrections
 from uda.data.crowding import Crowded
-from uda.data.distant import WithDistant, distant_views
 from uda.data.patches import Crops, Patch, PatchSource, by_area
 from uda.engine.processes import shared_map
 from uda.inference.predictor import Predictor
@@ -37,7 +36,6 @@ class RoundTeacher:
     fades: Sequence[float]
     scales: Sequence[float]
     pasting: float
-    distant_share: float
     corrections: Corrections
     rule: Callable[[np.ndarray, np.ndarray, Predictor], np.ndarray] | None  # (pixels, labels, teacher) → labels
 
@@ -58,11 +56,10 @@ class RoundTeacher:
         taught = shared_map(label, self.target, f"Teacher, round {round_index + 1}")
         images = [image for _, versions in taught for image in versions]
         images = by_area(images, [image.pixels for image in images])
-        near = Crowded(Crops(images, self.scales, STRETCH, whole=self.task.whole_images), self.pasting)
         return replace(
             self.batches,
             source=self.source_for([lesson for lesson, _ in taught]),
-            target=WithDistant(near, distant_views(self.target), self.distant_share),
+            target=Crowded(Crops(images, self.scales, STRETCH, whole=self.task.whole_images), self.pasting),
         )
 
 

@@ -12,7 +12,8 @@ PROBE_SIDE, PROBES = 208, 2  # in the model's pixels, and how many places are pr
 ZOOMS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 GOOD_SIZES = (0.7, 1.5)  # of the model's own nucleus; images within this are not resampled
 REDUCED_TO = 1.25  # larger nuclei are left somewhat large, which keeps their detail
-SURE_SCORE, LARGE_ENOUGH = 0.8, 0.8
+SURE_SCORE, LEAST_SCORE, LARGE_ENOUGH = 0.8, 0.68, 0.8
+LARGEST_SHARE = 0.25  # of a reduced image; a larger object is a stroke of ink or the section itself
 TINY, FEWEST_TINY = 6, 25  # any grain shows a few objects below that width
 
 # Takes an image as the raster gives it, and returns each object's area and score.
@@ -40,7 +41,7 @@ def estimate_diameter(find: Finder, raster: Raster, usual: float) -> float | Non
                 closer = look(2 * zoom) if zoom < 1 else probe
                 if closer.diameter >= probe.diameter or closer.sure < probe.sure:
                     return probe.diameter / zoom
-            probes.append(probe)
+            probes += [probe] if probe.confidence >= LEAST_SCORE else []
     best = max(probes, key=lambda probe: probe.confidence - 0.03 * abs(np.log2(probe.zoom)), default=None)
     return best and best.diameter / best.zoom
 
@@ -53,7 +54,7 @@ def _probe(find: Finder, raster: Raster, places: list[tuple[int, int]], zoom: fl
     windows = sorted({window_at(raster, place, (height, width)) for place in places})
     found = [find(raster.read(window, size)) for window in windows]
     areas, scores = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    sure = scores > 0.5
+    sure = (scores > 0.5) & ((areas < LARGEST_SHARE * size[0] * size[1]) | (zoom >= 1))
     if not sure.any():
         return Probe(zoom, 0, 0, 0)
     # A few objects prove little, so a doubtful one is counted in.

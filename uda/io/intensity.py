@@ -89,9 +89,14 @@ def modality_of(image: StoredImage, expected: str = "auto") -> str:
     else:
         # In tissue the dark end is a thin tail. A camera's offset lifts a dark background, but not its bright tail.
         least, low, dark, middle, light, high, most = np.percentile(sample, [0, 0.5, 15, 50, 85, 99.5, 100])
-        is_lifted = high - low < 0.5 * middle and most - middle > 2 * (middle - least)
+        is_even = image.pixels.dtype != np.uint8 and middle - low < 1.3 * (high - middle)
+        is_lifted = high - low < 0.5 * middle and (most - middle > 2 * (middle - least) or is_even)
         lit = dark - low >= 0.22 * (high - light) and not is_lifted
-        lit &= middle > max(0.33 * high, 0.2 * white_level(image)) and expected != USUALLY + FLUORESCENCE
+        white = white_level(image)
+        # A thick section is mostly dark, but its bright end is the flat glass, just short of white.
+        shows_glass = 0.8 * white < high < 0.99 * white and most < 1.07 * high and low > 0.04 * white
+        lit = (lit and middle > 0.33 * high) or shows_glass
+        lit &= middle > 0.2 * white and expected != USUALLY + FLUORESCENCE
     return BRIGHTFIELD if lit else FLUORESCENCE
 
 

@@ -138,7 +138,6 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
         scales=settings.SCALES,
         pasting=settings.PASTING,
         rule=partial(TEACHER_RULE_REGISTRY.get(settings.RULE), cfg) if settings.RULE else None,
-        distant_share=settings.DISTANT_SHARE,
         corrections=Corrections(data.labelled),
     )
 

@@ -49,9 +49,7 @@ RULES: dict[str, Rule] = {
     "SYNTHESIS.CYCLEGAN.PADDING": _one_of("reflect", "zeros"),
     "TEACHER.ROUNDS": _between(0),
     "MODEL.ENCODER.FROZEN_STAGES": _between(0, 4),
-    **dict.fromkeys(
-        ["TEACHER.PASTING", "TEACHER.DISTANT_SHARE", "INPUT.RESTAINING", "INPUT.ARTEFACTS"], _between(0, 1)
-    ),
+    **dict.fromkeys(["TEACHER.PASTING", "INPUT.RESTAINING", "INPUT.ARTEFACTS"], _between(0, 1)),
     "SYNTHESIS.RENDERER.SOURCE_SHARE": _between(0, 1),
     "DATA.STAIN": _one_of("auto", "any", *STAINS),
     "TEST.DIAMETER": _between(*RANGES["diameter"]),

@@ -50,10 +50,10 @@ def _dust(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> 
     if rng.random() < 0.3:
         density, labels = _glass(rng, density, labels)
     specks = np.zeros(labels.shape, np.uint8)
-    for _ in range(rng.integers(1, 6)):
-        corners = rng.uniform(0, len(labels), 2) + rng.normal(0, log_uniform(rng, (1.5, 9)), (rng.integers(4, 9), 2))
+    for _ in range(rng.integers(2, 8)):
+        corners = rng.uniform(0, len(labels), 2) + rng.normal(0, log_uniform(rng, (2.5, 10)), (rng.integers(4, 9), 2))
         cv2.fillPoly(specks, [corners.astype(np.int32)], 1)
-    depth = soft(specks, rng.uniform(0.5, 1.5)) * log_uniform(rng, (1.5, 5))
+    depth = soft(specks, rng.uniform(0.2, 1.2)) * log_uniform(rng, (1.5, 5))
     return density + tinted(depth, varied(rng, np.ones(3), 0.08)), labels * (specks == 0)
 
 
@@ -91,7 +91,7 @@ def _noise(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) ->
 
 
 ARTEFACTS: list[Callable[[np.random.Generator, np.ndarray, np.ndarray], Layers]] = [
-    *(_ink, _ink, _fold, _dust, _red_cells, _red_cells, _membranes, _noise)
+    *(_ink, _ink, _fold, _dust, _dust, _red_cells, _red_cells, _membranes, _noise)
 ]
 
 

@@ -56,7 +56,7 @@ def restained(rng: np.random.Generator, patch: Patch) -> Patch:
     cytoplasm = (rng.uniform(0.5, 1) + rng.uniform(0.05, 0.35) * field).clip(0) * rng.uniform(0, 1)
     cytoplasm = cytoplasm * (1 - soft(patch.labels > 0) * np.float32(rng.uniform(0, 0.6)))
     if kind == 0:
-        first = varied(rng, HAEMATOXYLIN + rng.uniform(0, 0.4) * EOSIN) * log_uniform(rng, (0.8, 1.8))
+        first = varied(rng, HAEMATOXYLIN + rng.uniform(0, 0.4) * EOSIN) * log_uniform(rng, (0.8, 2.1))
         nuclear = nuclear + np.float32(rng.uniform(0, 0.3))  # a thick section has haematoxylin everywhere
         second = varied(rng, EOSIN + rng.uniform(0, 0.45) * HAEMATOXYLIN + (0, 0, rng.uniform(0, 0.4)))
     elif kind == 1:
@@ -71,7 +71,7 @@ def restained(rng: np.random.Generator, patch: Patch) -> Patch:
     patch = Patch(pixels, patch.labels)
     if kind == 1 and rng.random() < 0.8:
         patch = browned(rng, patch, varied(rng, DAB))
-    if rng.random() < 0.25:
+    if rng.random() < 0.33:
         grey = cv2.transform(patch.pixels, np.tile(rng.dirichlet([6, 11, 3]), (3, 1)))
         patch = Patch(grey, patch.labels)
     return patch

@@ -70,7 +70,9 @@ def _role(feature: dict) -> Role:
 def polygons_of(geometry: dict | None) -> list[Polygon]:
     if geometry is not None and geometry["type"] == "GeometryCollection":
         return [polygon for part in geometry["geometries"] for polygon in polygons_of(part)]
-    if geometry is None or geometry["type"] not in ("Polygon", "MultiPolygon"):
+    if geometry is None or geometry["type"] in ("Point", "MultiPoint", "LineString", "MultiLineString"):
         return []
+    if geometry["type"] not in ("Polygon", "MultiPolygon"):
+        raise UserError(f"it has a geometry of type {geometry['type']!r}, which GeoJSON does not know.")
     polygons = [geometry["coordinates"]] if geometry["type"] == "Polygon" else geometry["coordinates"]
     return [rings for polygon in polygons if (rings := [as_ring(ring) for ring in polygon if len(ring) >= 3])]
