@@ -195,7 +195,7 @@ def test_a_large_tiff_is_streamed_from_its_pyramid(kind, options, tmp_path, monk
     glow = np.dstack([fluorescence_phantom(rng, 300)[0] for _ in range(4)])
     layout = {"photometric": "minisblack" if kind == "channels" else "rgb"}
     layout |= {"planarconfig": "separate"} if kind == "planar" else {}
-    with tifffile.TiffWriter(tmp_path / "a.ome.tif", byteorder=">") as file:
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif", byteorder="<" if "compressionargs" in options else ">") as file:
         for step, level in ((1, {"subifds": 1}), (4, {"subfiletype": 1})):
             pixels = (glow if kind == "channels" else colour)[::step, :260:step]
             file.write(pixels if kind == "rgb" else planes(pixels), **layout, **level, **options)

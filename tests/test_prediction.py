@@ -10,6 +10,7 @@ import torch
 from detectron2.layers import paste_masks_in_image
 from helpers import same_objects, save
 from pycocotools.coco import COCO
+from scipy.ndimage import binary_fill_holes
 from skimage.measure import regionprops_table
 
 import uda
@@ -133,7 +134,9 @@ def test_all_formats_hold_the_same_nuclei(trained, field, cli, tmp_path):
     cli("predict", trained, image, "--output", out, "--format", "labels,geojson,csv,coco,overlay", "--pixel-size", 0.25)
     labels = tifffile.imread(out / "=a b.tif")
     for name in ("=a b.geojson", "=a b.json"):
-        assert same_objects(read_labels(out / name, labels.shape), labels)
+        outlined = read_labels(out / name, labels.shape)
+        assert same_objects(outlined * (labels > 0), labels)
+        assert not outlined[~binary_fill_holes(labels)].any()
     assert len(COCO(out / "=a b.json").anns) == labels.max() > 30
     for feature in json.loads((out / "=a b.geojson").read_text())["features"]:
         (ring,) = feature["geometry"]["coordinates"]

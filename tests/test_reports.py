@@ -23,7 +23,7 @@ def test_the_report_is_self_contained_and_escapes_names(trained, cli, tmp_path):
     assert "&lt;script&gt;x" in page
     assert "<script" not in page
     assert "<i>" not in page
-    assert page.count("src=") == page.count('src="data:image/png') == 10
+    assert page.count("src=") == page.count('src="data:image/png') == 26
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_study_tables_on_a_worked_example(tmp_path):
         images = {"a": {"aji": aji - 0.1}, "b": {"aji": aji + 0.1}}
         (folder / "scores.json").write_text(json.dumps({"mean": {"aji": aji}, "images": images, "patients": {}}))
         (folder / "health.json").write_text(json.dumps({"agreement": aji**2}))
-    markdown = write_tables(runs, "base", tmp_path)
+    _, markdown = write_tables(runs, "base", tmp_path)
     assert (
         r"| t | =new \| 50% | 2 | 0.700 ± 0.141 | +0.250 [+0.250, +0.250] | 0.500 ± 0.198 | 7.0 | 0.025 |" in markdown
     )

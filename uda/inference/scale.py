@@ -40,7 +40,10 @@ def estimate_diameter(find: Finder, raster: Raster, usual: float) -> float | Non
             if probe.confidence >= SURE_SCORE and probe.diameter >= LARGE_ENOUGH * usual:
                 closer = look(2 * zoom) if zoom < 1 else probe
                 if closer.diameter >= probe.diameter or closer.sure < probe.sure:
-                    return probe.diameter / zoom
+                    # The zoom before may have fallen just short of large, and be surer.
+                    short = [each for each in probes[-1:] if GOOD_SIZES[0] <= each.diameter / usual < LARGE_ENOUGH]
+                    probe = max([probe, *short], key=lambda each: each.confidence)
+                    return probe.diameter / probe.zoom
             probes += [probe] if probe.confidence >= LEAST_SCORE else []
     best = max(probes, key=lambda probe: probe.confidence - 0.03 * abs(np.log2(probe.zoom)), default=None)
     return best and best.diameter / best.zoom

@@ -127,6 +127,8 @@ def _stretch(plane: np.ndarray) -> tuple[float, float, bool]:
         return low, high, False
     # The percentile lies in the noise: nuclei are faint, or too few to reach it.
     brightest = float(cv2.blur(cv2.medianBlur(plane, 3), (5, 5)).max())
+    if noise and brightest < middle + 2 * noise:  # noise alone, which must stay dark
+        return middle, middle + 100 * noise, True
     high = max(brightest, middle + 4 * noise, low + 1e-6 * max(1, abs(low)))
     return middle, high, high - middle < 2 * CLEAR_OF_NOISE * noise
 

@@ -34,6 +34,7 @@ from uda.trained.loading import card_of, predictor_for
 from uda.trained.model_file import build_model, read_model
 
 CALIBRATION_IMAGES, CALIBRATION_SIDE = 64, 128
+CORRECTIONS_FIRST = 0.25  # of the steps; a teacher that has not learnt from them would teach its mistakes again
 
 
 def adopt_encoder_statistics(cfg: CfgNode) -> None:
@@ -122,7 +123,8 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
     cfg, settings, source = data.cfg, data.cfg.TEACHER, batches.source
     # A round costs a pass over the target, so a short schedule has fewer.
     rounds = min(settings.ROUNDS, max(1, round(settings.ROUNDS * cfg.SCHEDULE**0.5)))
-    starts = np.linspace(max(settings.START, settings.EARLIEST_STEP / steps), 1, rounds, endpoint=False) * steps
+    first = max(settings.START, settings.EARLIEST_STEP / steps, CORRECTIONS_FIRST * bool(data.labelled))
+    starts = np.linspace(first, 1, rounds, endpoint=False) * steps
     card = replace(card_of(cfg), views=settings.VIEWS)
     return RoundTeacher(
         task=data.task,
