@@ -57,6 +57,13 @@ def tissue(rgb: np.ndarray, inverted_fluorescence: bool = False) -> np.ndarray:
     return (cv2.min(cv2.min(red, green), blue) < GLASS) & (cv2.max(cv2.max(red, green), blue) > BLACK)
 
 
+def is_soot(colours: np.ndarray, tile: np.ndarray) -> np.ndarray:
+    """Of (N, 3) colours in a tile. Dust and carbon are black, which no nucleus is in H&E, though in IHC it may be."""
+    red, green, blue = tile[::8, ::8].mean(axis=(0, 1))
+    brightest = colours.max(axis=1)
+    return (green + 8 < min(red, blue)) & (brightest < 90) & (np.ptp(colours, axis=1) < 0.15 * brightest + 3)
+
+
 def stained_blobs(stain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pixels with much of a stain, and pixels with more of it than their surroundings, as pale nuclei have."""
     stain = cv2.GaussianBlur(stain, (0, 0), 1.5)

@@ -38,15 +38,20 @@ def estimate_diameter(find: Finder, raster: Raster, usual: float) -> float | Non
         probe = look(zoom)
         if probe.sure >= (FEWEST_TINY if probe.diameter / zoom < TINY else 1):
             if probe.confidence >= SURE_SCORE and probe.diameter >= LARGE_ENOUGH * usual:
-                closer = look(2 * zoom) if zoom < 1 else probe
-                if closer.diameter >= probe.diameter or closer.sure < probe.sure:
+                if zoom >= 1 or not _falls_apart(probe, look(2 * zoom)):
                     # The zoom before may have fallen just short of large, and be surer.
                     short = [each for each in probes[-1:] if GOOD_SIZES[0] <= each.diameter / usual < LARGE_ENOUGH]
                     probe = max([probe, *short], key=lambda each: each.confidence)
                     return probe.diameter / probe.zoom
-            probes += [probe] if probe.confidence >= LEAST_SCORE else []
+            probes += [probe] if probe.confidence >= (LEAST_SCORE if zoom > ZOOMS[0] else SURE_SCORE) else []
     best = max(probes, key=lambda probe: probe.confidence - 0.03 * abs(np.log2(probe.zoom)), default=None)
     return best and best.diameter / best.zoom
+
+
+def _falls_apart(probe: Probe, closer: Probe) -> bool:
+    """True nuclei look about twice as wide at twice the zoom."""
+    growth = closer.diameter / probe.diameter
+    return (growth < 1 and closer.sure >= probe.sure) or (growth < 1.25 and closer.confidence > probe.confidence)
 
 
 def _probe(find: Finder, raster: Raster, places: list[tuple[int, int]], zoom: float) -> Probe:

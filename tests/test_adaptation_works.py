@@ -1,0 +1,50 @@
+"""Fluorescence labels alone leave a gap to the stained phantom. The discriminators and the teacher each narrow it."""
+
+import json
+
+import numpy as np
+import pytest
+
+import uda
+from uda.datasets.phantom import write_phantom
+
+SOURCE_ONLY = {
+    "SYNTHESIS.NAME": "",
+    "INPUT": {"SIZE": 64, "AUGMENTATION": 0.0, "SOURCE_DIAMETER": 18, "SOURCE_SCALES": [0.8, 1.2]},
+    "TEACHER": {"ROUNDS": 0, "EARLIEST_STEP": 0},
+    "MODEL.PRECISION": "fp32",
+    "SOLVER.MAX_ITER": 300,
+    "TEST.SCORE_THRESHOLD": 0.5,
+}
+
+
+@pytest.fixture
+def train(tmp_path):
+    write_phantom(tmp_path, count=6, size=192)
+    data = {role: tmp_path / role for role in ("source", "target", "test")}
+
+    def run(seed, settings):
+        """The target's AJI, and how far apart the domains' features lie, in units of their spread."""
+        output, settings = tmp_path / f"run{len(list(tmp_path.iterdir()))}", SOURCE_ONLY | settings
+        scores = uda.train(output, init="none", target_pixel_size=0.25, seed=seed, settings=settings, **data)
+        source, target = map(np.array, json.loads((output / "training/features.json").read_text())["after"].values())
+        spread = np.sqrt(source.var(axis=0).sum() + target.var(axis=0).sum())
+        return scores["mean"]["aji"], np.linalg.norm(source.mean(axis=0) - target.mean(axis=0)) / spread
+
+    return run
+
+
+def test_discriminators_bring_the_domains_closer_and_beat_a_control_with_the_same_batches(train):
+    def over_seeds(reversal):
+        settings = {"LEVELS": ["ImageLevel", "SemanticLevel"], "REWEIGHT": False, "REVERSAL_SCALE": reversal}
+        return np.mean([train(seed, {"MODEL.ADAPTATION": settings}) for seed in range(3)], axis=0)
+
+    (control, apart), (adapted, closer) = over_seeds(0), over_seeds(0.1)
+    assert adapted > control + 0.05
+    assert closer < 0.85 * apart
+
+
+def test_the_teacher_beats_training_without_it(train):
+    jitter = {"INPUT.AUGMENTATION": 1.0}
+    teacher = {"TEACHER.ROUNDS": 3, "TEACHER.START": 0.5, "TEACHER.KEEP_SCORES": [0.5, 0.6]}
+    assert train(0, jitter | teacher)[0] > train(0, jitter)[0] + 0.1
