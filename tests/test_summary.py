@@ -17,8 +17,10 @@ from slide_writer import DAB, EOSIN, HAEMATOXYLIN, write_slide
 
 import uda
 from uda.appearance import IHC, Appearance
+from uda.appearance.extent import section_mask
 from uda.datasets.phantom import fluorescence_phantom, stained_phantom
 from uda.io.annotations.regions import Regions
+from uda.io.readers import open_source
 from uda.results.cohort import oddities
 
 TUMOUR, HOLE, IGNORED = box(100, 300, 1000, 1700), box(500, 900, 800, 1200), box(0, 1400, 2000, 1550)
@@ -215,3 +217,15 @@ def test_real_ki67_nuclei_get_their_class(real_data, nuclei):
                 right.append(classes[match] == (str(value) in positive))
     assert len(right) > 100
     assert np.mean(right) >= 0.95
+
+
+def test_an_svs_with_no_thumbnail_keeps_its_pyramid(cohort):
+    assert open_source(cohort[0] / "slides/he.svs").levels == [(2000, 2000), (500, 500)]
+
+
+def test_tissue_is_not_ink_padding_or_a_wide_hole_but_includes_pale_stroma():
+    overview = np.full((400, 400, 3), 238, np.uint8)
+    overview[:, 360:], overview[:100, :100], overview[:100, 200:300] = 255, (40, 140, 120), 25
+    overview[200:350, 50:250], overview[200:350, 200:250] = (200, 130, 190), (232, 220, 230)
+    overview[250:300, 100:150] = overview[320:325, 100:105] = 238
+    assert section_mask(overview, 4, False, False).sum() == pytest.approx(150 * 200 - 50 * 50, rel=0.01)

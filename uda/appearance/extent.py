@@ -3,12 +3,14 @@
 import cv2
 import numpy as np
 
-from uda.appearance.stains import BLACK, optical_density
+from uda.appearance.stains import BLACK
 
 WIDEST_GAP, THINNEST_INK = 40, 30  # µm
 LEAST_CONTRAST = 12  # grey levels, against the glass
 DIMMEST_GLASS, MOST_TINT = 200, 20
 DARKEST_TISSUE = 45
+# For each level of green. Blue and green inks have over 1.4 times its optical density in red; H&E and DAB have less.
+MOST_RED_IN_INK = np.minimum(255 * np.linspace(0, 1, 256) ** 1.4, 155).astype(np.uint8)
 
 
 def section_mask(overview: np.ndarray, pixel_size: float, fluorescent: bool, may_be_green: bool) -> np.ndarray:
@@ -49,5 +51,5 @@ def _is_ink(rgb: np.ndarray, may_be_green: bool) -> np.ndarray:
     black = _most(rgb) < DARKEST_TISSUE
     if may_be_green:
         return black
-    red, green, _ = cv2.split(optical_density(rgb))
-    return black | (red > np.maximum(1.4 * green, 0.5))
+    red, green, _ = cv2.split(rgb)
+    return black | (red < cv2.LUT(green, MOST_RED_IN_INK))

@@ -36,14 +36,16 @@ def estimate_diameter(find: Finder, raster: Raster, usual: float) -> float | Non
     look, probes = cache(partial(_probe, find, raster, busiest_places(raster, PROBES))), []
     for zoom in ZOOMS:
         probe = look(zoom)
-        if probe.sure >= (FEWEST_TINY if probe.diameter / zoom < TINY else 1):
-            if probe.confidence >= SURE_SCORE and probe.diameter >= LARGE_ENOUGH * usual:
-                if zoom >= 1 or not _falls_apart(probe, look(2 * zoom)):
-                    # The zoom before may have fallen just short of large, and be surer.
-                    short = [each for each in probes[-1:] if GOOD_SIZES[0] <= each.diameter / usual < LARGE_ENOUGH]
-                    probe = max([probe, *short], key=lambda each: each.confidence)
-                    return probe.diameter / probe.zoom
-            probes += [probe] if probe.confidence >= (LEAST_SCORE if zoom > ZOOMS[0] else SURE_SCORE) else []
+        if probe.sure < (FEWEST_TINY if probe.diameter / zoom < TINY else 1):
+            continue
+        is_clear = probe.confidence >= SURE_SCORE and probe.diameter >= LARGE_ENOUGH * usual
+        if is_clear and (zoom >= 1 or not _falls_apart(probe, look(2 * zoom))):
+            # The zoom before may have fallen just short of large, and be surer.
+            short = [each for each in probes[-1:] if GOOD_SIZES[0] <= each.diameter / usual < LARGE_ENOUGH]
+            probe = max([probe, *short], key=lambda each: each.confidence)
+            return probe.diameter / probe.zoom
+        if probe.confidence >= (LEAST_SCORE if zoom > ZOOMS[0] else SURE_SCORE):
+            probes.append(probe)
     best = max(probes, key=lambda probe: probe.confidence - 0.03 * abs(np.log2(probe.zoom)), default=None)
     return best and best.diameter / best.zoom
 

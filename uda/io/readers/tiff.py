@@ -60,7 +60,9 @@ def _pyramids(tiff: TiffFile) -> list[list[TiffPageSeries]]:
     """Each image of the file, as its levels."""
     pyramids: list[list[TiffPageSeries]] = []
     for series in tiff.series:
-        if pyramids and (BESIDE_A_SLIDE.fullmatch(series.name) or series.keyframe.is_mask):
+        # tifffile names the pages of an SVS by their place, and converters leave out the thumbnail.
+        is_beside = BESIDE_A_SLIDE.fullmatch(series.name) and not (series.kind == "svs" and series.keyframe.is_tiled)
+        if pyramids and (is_beside or series.keyframe.is_mask):
             continue
         for level in series.levels:
             page, (height, width) = level.keyframe, _size(level)
@@ -70,7 +72,7 @@ def _pyramids(tiff: TiffFile) -> list[list[TiffPageSeries]]:
             fits = step > 1.4 and abs(_size(full)[0] / step - height) <= 2 and level.axes == full.axes
             if fits and (is_marked or page.is_tiled):
                 pyramids[-1].append(level)
-            elif not (pyramids and is_marked):
+            elif not (pyramids and (is_marked or BESIDE_A_SLIDE.fullmatch(series.name))):
                 pyramids.append([level])
     # Some cameras put a preview first.
     return [levels for levels in pyramids if not levels[0].keyframe.is_reduced] or pyramids
