@@ -37,7 +37,8 @@ def _predicting(model: str, scratch: tempfile.TemporaryDirectory, name: str, *op
         assert process.stdout
         printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
         assert status == 0
-        return lambda: f"{printed.splitlines()[0]}; the command's peak is {usage.ru_maxrss / 2**20:.2f} GB"
+        found = next(line for line in printed.splitlines() if " nuclei" in line)
+        return lambda: f"{found}; the command's peak is {usage.ru_maxrss / 2**20:.2f} GB"
 
     return work
 

@@ -194,3 +194,9 @@ def test_thick_frozen_sections_in_grey_and_dim_crops_of_fluorescence_keep_their_
         assert modality_of(from_array(cv2.imread(path, cv2.IMREAD_GRAYSCALE))) == "brightfield", path
     for path in (real_data / "dapi/train/images").iterdir():
         assert modality_of(from_array(cv2.imread(path, cv2.IMREAD_UNCHANGED)[:256, :256])) == "fluorescence", path
+
+
+def test_glands_are_not_taken_for_large_nuclei(nuclei):
+    areas = nuclei.segment(samples.immunohistochemistry()).table()["area_px"]
+    assert len(areas) > 50
+    assert 50 < areas.median() < 300

@@ -14,6 +14,7 @@ GOOD_SIZES = (0.7, 1.5)  # of the model's own nucleus; images within this are no
 REDUCED_TO = 1.25  # larger nuclei are left somewhat large, which keeps their detail
 SURE_SCORE, LEAST_SCORE, LARGE_ENOUGH = 0.8, 0.68, 0.8
 LARGEST_SHARE = 0.25  # of a reduced image; a larger object is a stroke of ink or the section itself
+WIDEST = 175  # in the image's pixels; what is wider is far more often a gland than a nucleus
 TINY, FEWEST_TINY = 6, 25  # any grain shows a few objects below that width
 
 # Takes an image as the raster gives it, and returns each object's area and score.
@@ -36,7 +37,7 @@ def estimate_diameter(find: Finder, raster: Raster, usual: float) -> float | Non
     look, probes = cache(partial(_probe, find, raster, busiest_places(raster, PROBES))), []
     for zoom in ZOOMS:
         probe = look(zoom)
-        if probe.sure < (FEWEST_TINY if probe.diameter / zoom < TINY else 1):
+        if probe.sure < (FEWEST_TINY if probe.diameter / zoom < TINY else 1) or probe.diameter / zoom > WIDEST:
             continue
         is_clear = probe.confidence >= SURE_SCORE and probe.diameter >= LARGE_ENOUGH * usual
         if is_clear and (zoom >= 1 or not _falls_apart(probe, look(2 * zoom))):
