@@ -34,7 +34,7 @@ def estimate_diameter(find: Finder, raster: Raster, usual: float) -> float | Non
     The first zoom that shows large, sure objects counts: enlarged further, specks of chromatin look as sure.
     Not so if, twice as large, they fall apart into many smaller ones, as a gland or a cluster of nuclei does.
     """
-    look, probes = cache(partial(_probe, find, raster, busiest_places(raster, PROBES))), []
+    look, probes = cache(partial(_probe, find, raster, busiest_places(raster, PROBES))), list[Probe]()
     for zoom in ZOOMS:
         probe = look(zoom)
         if probe.sure < (FEWEST_TINY if probe.diameter / zoom < TINY else 1) or probe.diameter / zoom > WIDEST:
