@@ -10,8 +10,10 @@ from uda.datasets.phantom import write_phantom
 
 SOURCE_ONLY = {
     "SYNTHESIS.NAME": "",
-    "INPUT": {"SIZE": 64, "AUGMENTATION": 0.0, "SOURCE_DIAMETER": 18, "SOURCE_SCALES": [0.8, 1.2]},
-    "TEACHER": {"ROUNDS": 0, "EARLIEST_STEP": 0},
+    "INPUT": {"SIZE": 64, "SOURCE_DIAMETER": 18, "SOURCE_SCALES": [0.8, 1.2]},
+    "INPUT.AUGMENTATION": 0.0,
+    "TEACHER.ROUNDS": 0,
+    "TEACHER.EARLIEST_STEP": 0,
     "MODEL.PRECISION": "fp32",
     "SOLVER.MAX_ITER": 300,
     "TEST.SCORE_THRESHOLD": 0.5,

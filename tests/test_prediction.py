@@ -94,7 +94,7 @@ def test_averaged_views_stay_on_the_nuclei(trained, model, field):
 def test_eight_views_make_a_turned_image_give_the_turned_result(trained, model, field):
     pixels = field[0][:192, :192]
     one, eight = (
-        aji(each.predict(pixels), np.rot90(each.predict(np.rot90(pixels)), -1))
+        aji(each.predict(pixels, 0.25), np.rot90(each.predict(np.rot90(pixels), 0.25), -1))
         for each in (model, uda.load(trained, views=8))
     )
     assert eight > max(0.98, one + 0.01)
