@@ -200,3 +200,11 @@ def test_glands_are_not_taken_for_large_nuclei(nuclei):
     areas = nuclei.segment(samples.immunohistochemistry()).table()["area_px"]
     assert len(areas) > 50
     assert 50 < areas.median() < 300
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_blotches_of_ink_are_not_taken_for_large_nuclei(nuclei, seed):
+    y, x = np.indices((400, 400))
+    stroke = cv2.GaussianBlur(np.float64(np.abs(y - 0.3 * x - 140) < 70), (0, 0), 4)
+    ink = light((stroke * (1 + 0.3 * grain(y.shape, 7, seed)).clip(0.1))[..., None] * (1.4, 1.4, 1.4))
+    assert np.mean(nuclei.predict(ink) > 0) < 0.01

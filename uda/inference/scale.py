@@ -13,6 +13,7 @@ ZOOMS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 GOOD_SIZES = (0.7, 1.5)  # of the model's own nucleus; images within this are not resampled
 REDUCED_TO = 1.25  # larger nuclei are left somewhat large, which keeps their detail
 SURE_SCORE, LEAST_SCORE, LARGE_ENOUGH = 0.8, 0.68, 0.8
+LASTING_SCORE = 0.75
 LARGEST_SHARE = 0.25  # of a reduced image; a larger object is a stroke of ink or the section itself
 WIDEST = 175  # in the image's pixels; what is wider is far more often a gland than a nucleus
 TINY, FEWEST_TINY = 6, 25  # any grain shows a few objects below that width
@@ -39,13 +40,16 @@ def estimate_diameter(find: Finder, raster: Raster, usual: float) -> float | Non
         probe = look(zoom)
         if probe.sure < (FEWEST_TINY if probe.diameter / zoom < TINY else 1) or probe.diameter / zoom > WIDEST:
             continue
+        # So far reduced, blotches of ink look like nuclei too, but not at the zooms on either side.
+        if zoom < 1 / 2 and max(look(2 * zoom).confidence, look(max(zoom / 2, ZOOMS[0])).confidence) < LASTING_SCORE:
+            continue
         is_clear = probe.confidence >= SURE_SCORE and probe.diameter >= LARGE_ENOUGH * usual
         if is_clear and (zoom >= 1 or not _falls_apart(probe, look(2 * zoom))):
             # The zoom before may have fallen just short of large, and be surer.
             short = [each for each in probes[-1:] if GOOD_SIZES[0] <= each.diameter / usual < LARGE_ENOUGH]
             probe = max([probe, *short], key=lambda each: each.confidence)
             return probe.diameter / probe.zoom
-        if probe.confidence >= (LEAST_SCORE if zoom > ZOOMS[0] else SURE_SCORE):
+        if probe.confidence >= (LEAST_SCORE if zoom > ZOOMS[0] else SURE_SCORE) and (probe.sure > 1 or zoom == 1):
             probes.append(probe)
     best = max(probes, key=lambda probe: probe.confidence - 0.03 * abs(np.log2(probe.zoom)), default=None)
     return best and best.diameter / best.zoom
