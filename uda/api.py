@@ -76,9 +76,7 @@ def predict(
     from uda.results.folder import OutputFolder, format_list
     from uda.results.options import Options
 
-    asked = Options(
-        region=Path(region) if region else None, channel=None if channel is None else str(channel), **options
-    )
+    asked = Options.of(channel, region, **options)
     predictor = load_predictor(
         model, "cpu" if scheduler else device, tile, views, stain, int(os.environ.get("LOCAL_RANK", 0))
     )

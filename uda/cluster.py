@@ -14,7 +14,6 @@ from uda.console import say
 from uda.errors import UserError, require_extra
 from uda.inference.predictor import Predictor
 from uda.loading import load_predictor
-from uda.results.folder import OutputFolder
 
 CONNECT_SECONDS = 20
 
@@ -39,10 +38,7 @@ def run_on_dask(
     except (OSError, ValueError) as error:
         raise UserError(f"No Dask scheduler answers at {address}: {error}") from error
     # Workers have other working directories.
-    output = batch.output
-    batch = replace(
-        batch, output=OutputFolder(output.path.absolute(), output.formats, output.settings, output.overwrite)
-    )
+    batch = replace(batch, output=replace(batch.output, path=batch.output.path.absolute()))
     with client:
         say(f"{len(files):,} inputs go to {address}, which has {len(client.nthreads())} workers now")
         shared = client.submit(tuple, (batch, model), pure=False)

@@ -1,4 +1,4 @@
-"""How an image looks: its kind of stain, its colours, where its tissue is, and what speaks for a nucleus."""
+"""How an image looks: its kind of stain, its colours, and what speaks for a nucleus."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,7 +13,6 @@ from uda.appearance.stains import (
     haematoxylin,
     optical_density,
     stained_blobs,
-    tissue,
 )
 from uda.errors import unknown_name
 from uda.io.intensity import BRIGHTFIELD, FLUORESCENCE
@@ -35,9 +34,6 @@ class Appearance:
     brown: Colour | None = None  # of the DAB in IHC
     # Haematoxylin with no eosin, as in IHC that is negative. It must count as 0% positive, not as unmeasured.
     is_counterstain: bool = field(default=False, compare=False)
-
-    def tissue(self, pixels: np.ndarray) -> np.ndarray:
-        return tissue(pixels, self.stain == FLUORESCENCE)
 
     def evidence(self, pixels: np.ndarray) -> list[np.ndarray]:
         """How much each pixel has of each stain that nuclei may carry."""

@@ -177,14 +177,22 @@ class InstancePredictor(Predictor):
             return None
         if not wanted.measured:
             return _Sighting(window, found, {})
-        places = found.runs.pixels(size[1])
-        shown = (pixels if size == tile.size else raster.read(window)).reshape(-1, 3).take(places, axis=0)[None]
-        shown = 255 - shown if raster.fluorescent else shown
-        values = [measure(shown) for measure in wanted.measured.measures.values()]
-        if raster.channels:
-            stored = raster.read_channels(window).reshape(-1, len(raster.channels)).take(places, axis=0)
-            values += list(np.nan_to_num(stored, posinf=0, neginf=0).T[:, None])
+        native = pixels if size == tile.size else raster.read(window)
+        values = _values_at(found.runs.pixels(size[1]), native, raster, window, wanted.measured)
         return _Sighting(window, found, dict(zip(wanted.columns(raster), values, strict=True)))
+
+
+def _values_at(
+    places: np.ndarray, pixels: np.ndarray, raster: Raster, window: Window, look: Appearance
+) -> list[np.ndarray]:
+    """A row for each stain and then each channel, at those flat indices of the window's own `pixels`."""
+    shown = pixels.reshape(-1, 3).take(places, axis=0)[None]
+    shown = 255 - shown if raster.fluorescent else shown
+    values = [measure(shown) for measure in look.measures.values()]
+    if raster.channels:
+        stored = raster.read_channels(window).reshape(-1, len(raster.channels)).take(places, axis=0)
+        values += list(np.nan_to_num(stored, posinf=0, neginf=0).T[:, None])
+    return values
 
 
 def _is_glass(raster: Raster, window: Window) -> bool:

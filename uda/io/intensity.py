@@ -141,10 +141,7 @@ def _choose_channel(image: StoredImage, channel: str | None) -> int:
     if channel is None:
         # Grey or one false colour saved as RGB has one plane's worth of content.
         first, *others = [index for index, plane in enumerate(planes) if plane.any()] or [0]
-        if (
-            not _is_coloured(_sample(replace(image, pixels=image.pixels[..., [first, *others[:3]]])))
-            and len(others) < 3
-        ):
+        if len(others) < 3 and not _is_coloured(_sample(replace(image, pixels=image.pixels[..., [first, *others]]))):
             return first
     elif channel.lower() in names:
         return names.index(channel.lower())

@@ -72,12 +72,10 @@ class TrainingData:
 
     def _zoom_of(self, role: str, raster: Raster) -> float:
         raster.pixel_size = self.cfg.DATA[f"{role.upper()}_PIXEL_SIZE"] or raster.pixel_size
-        is_plain = raster.pixel_size and not raster.fluorescent
-        zoom = (
-            raster.pixel_size / PIXEL_SIZE_AT_40X
-            if raster.pixel_size and is_plain
-            else self._sizer.scale_of(raster).zoom
-        )
+        if raster.pixel_size and not raster.fluorescent:
+            zoom = raster.pixel_size / PIXEL_SIZE_AT_40X
+        else:
+            zoom = self._sizer.scale_of(raster).zoom
         self.zooms.append(1.0 if 0.8 < zoom < 1.25 else float(np.clip(zoom, 1 / 8, 8)))
         return self.zooms[-1]
 

@@ -45,8 +45,7 @@ class OutputFolder:
         key = fingerprint(self.settings, options.pixel_size, options.region and file_digest(options.region).hex())
         record = Record(self.path, name, source, key, self.overwrite)
         for kind in self.kinds:
-            place = record.places[kind].resolve()
-            if place in inputs or (options.region and place == options.region.resolve()):
+            if record.places[kind].resolve() in inputs:
                 raise UserError(f"{record.places[kind]} exists, and is an input. Choose another --output.")
         if self.cohort and "csv" in self.kinds and name.casefold() == "summary":
             raise UserError("its table would take the place of summary.csv. Rename it.")

@@ -1,12 +1,13 @@
 """What is asked of a prediction, by the command line or from Python."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uda.errors import UserError
 from uda.inference.predictor import Predictor
-from uda.io.digests import fingerprint
+from uda.io.digests import file_digest, fingerprint
 from uda.io.rasters import Raster, open_raster
 
 if TYPE_CHECKING:
@@ -29,6 +30,13 @@ class Options:
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise UserError(f"{name} is {value}, but must be from {low} to {high}.")
 
+    @classmethod
+    def of(cls, channel: str | int | None, region: str | Path | None, **numbers: float | None) -> "Options":
+        """From arguments as the Python API takes them."""
+        return cls(
+            channel=None if channel is None else str(channel), region=Path(region) if region else None, **numbers
+        )
+
     def settings_key(self, predictor: Predictor) -> str:
         """Names all that must be alike for two inputs to stand in one table."""
         card = predictor.card
@@ -41,8 +49,12 @@ class Options:
         return raster
 
     def regions(self) -> "Regions | None":
-        if not self.region:
-            return None
-        from uda.io.annotations.regions import Regions
+        return _read_regions(self.region, file_digest(self.region)) if self.region else None
 
-        return Regions(self.region)
+
+@lru_cache(maxsize=1)
+def _read_regions(path: Path, digest: bytes) -> "Regions":
+    """One file may serve a whole batch. The digest has it read again once it is edited."""
+    from uda.io.annotations.regions import Regions
+
+    return Regions(path)

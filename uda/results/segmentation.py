@@ -61,13 +61,8 @@ class Segmenter(InstancePredictor):
             min_score: The least score of a nucleus, from 0 to 1; else the model's own.
             name: What tables and saved files call it; else the file's stem, or "image".
         """
-        options = Options(
-            pixel_size=pixel_size,
-            diameter=diameter,
-            channel=None if channel is None else str(channel),
-            region=Path(region) if region else None,
-            positive=positive,
-            min_score=min_score,
+        options = Options.of(
+            channel, region, pixel_size=pixel_size, diameter=diameter, positive=positive, min_score=min_score
         )
         if file := Path(image) if isinstance(image, str | Path) else None:
             raster = options.open(file, self)
@@ -153,7 +148,8 @@ class Segmentation:
             source = hashlib.sha256(np.ascontiguousarray(self.raster.stored).data).hexdigest()
         else:
             source = quick_digest(self.file or Path())
-        record = output.record(self.name, source, self.options, [self.file.resolve()] if self.file else [])
+        inputs = [path.resolve() for path in (self.file, self.options.region) if path]
+        record = output.record(self.name, source, self.options, inputs)
         if kinds := record.to_make(output.kinds):
             with record.replacing(kinds) as paths:
                 self.write(paths)

@@ -22,7 +22,8 @@ FINEST_MASK = 1.0  # µm a pixel
 
 class Tally:
     def __init__(self, raster: Raster, look: Appearance, regions: "Regions | None", zoom: float) -> None:
-        self.raster, self.look, self.regions, self.zoom = raster, look, regions, zoom
+        self.raster, self.look, self.regions = raster, look, regions
+        self.likely_pixel_size = raster.pixel_size or PIXEL_SIZE_AT_40X * zoom
         # Nuclei and positive nuclei: in the whole, then in each region.
         self.counts = np.zeros((2, 1 + len(regions.names) if regions else 1), int)
         self.cell = max(LEAST_CELL, -(-max(raster.shape) // DENSITY_CELLS))
@@ -43,7 +44,7 @@ class Tally:
     def tissue(self) -> np.ndarray:
         """A reduced mask."""
         raster = self.raster
-        length = max(raster.shape) * (raster.pixel_size or PIXEL_SIZE_AT_40X * self.zoom)
+        length = max(raster.shape) * self.likely_pixel_size
         view = thumbnail(ArrayRaster(raster.overview), max(1, round(length / FINEST_MASK)))
         may_be_green = self.look.stain == BRIGHTFIELD
         return section_mask(view, length / max(view.shape[:2]), raster.fluorescent, may_be_green)
@@ -72,7 +73,7 @@ class Tally:
     def traits(self) -> dict[str, float]:
         """Figures that should be alike across a cohort."""
         count, stain = int(self.counts[0, 0]), next(iter(self.look.measures))
-        size = self.raster.pixel_size or PIXEL_SIZE_AT_40X * self.zoom
+        size = self.likely_pixel_size
         if not count:
             return {}
         means = {name: total / count for name, total in self.totals.items()}

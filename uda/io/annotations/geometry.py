@@ -126,8 +126,7 @@ def rasterize(outlines: Sequence[Outline], size: tuple[int, int]) -> np.ndarray:
     paint(having(Role.IGNORED), DOUBTFUL)
     paint(objects)
     for index in np.flatnonzero(having(Role.HOLE)):
-        edges = runs[own_runs[index] : own_runs[index + 1]].flat_edges(size[1]).reshape(-1, 2).tolist()
-        _cut_hole(flat, np.concatenate([np.empty(0, int), *(np.arange(*pair) for pair in edges)]))
+        _cut_hole(flat, runs[own_runs[index] : own_runs[index + 1]].pixels(size[1]))
     return labels
 
 

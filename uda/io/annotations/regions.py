@@ -53,7 +53,9 @@ class Regions:
 
     def areas_on(self, mask: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
         """The pixels of an image of that shape that lie on a reduced `mask` of it: in any region, then in each."""
-        shapes = shapely.intersection([shapely.union_all(self.shapes), *self.shapes], shapely.box(0, 0, *shape[::-1]))
+        frame = shapely.box(0, 0, *shape[::-1])
+        with self._lock:
+            shapes = shapely.intersection([shapely.union_all(self.shapes), *self.shapes], frame)
         reduction, areas = np.divide(mask.shape, shape)[::-1], shapely.area(shapes)
         if not areas.any():
             return areas
