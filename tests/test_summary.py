@@ -229,3 +229,12 @@ def test_tissue_is_not_ink_padding_or_a_wide_hole_but_includes_pale_stroma():
     overview[200:350, 50:250], overview[200:350, 200:250] = (200, 130, 190), (232, 220, 230)
     overview[250:300, 100:150] = overview[320:325, 100:105] = 238
     assert section_mask(overview, 4, False, False).sum() == pytest.approx(150 * 200 - 50 * 50, rel=0.01)
+
+
+def test_a_named_datasets_pixel_size_is_among_what_makes_a_result_current(cli, tmp_path):
+    save(tmp_path / "cryonuseg/images/a.png", stained_phantom(np.random.default_rng(0), 200)[0])
+    options = ("--data-root", tmp_path, "--output", tmp_path / "out", "--format", "csv")
+    cli("predict", "nuclei", tmp_path / "cryonuseg", *options)
+    assert "area_um2" not in read(tmp_path / "out/a.csv")
+    cli("predict", "nuclei", "cryonuseg", *options)
+    assert "area_um2" in read(tmp_path / "out/a.csv")

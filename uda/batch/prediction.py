@@ -57,7 +57,7 @@ class Batch:
             found = f"several ({', '.join(path.name for path in file.regions)})" if file.regions else "none"
             raise UserError(f"it needs one region file, such as {file.name}.geojson, but --region has {found}.")
         options = replace(self.options, region=file.regions[0] if file.regions else None)
-        return self.output.record(file.name, quick_digest(file.path), options, self.protected), options
+        return self.output.record(file.name, quick_digest(file.path), options, self.protected, file.pixel_size), options
 
     def _process(self, predictor: Predictor, file: Input) -> str:
         record, options = self.record(file)

@@ -40,9 +40,17 @@ class OutputFolder:
         if self.cohort:
             self.cohort.check()
 
-    def record(self, name: str, source: str, options: Options, inputs: Collection[Path]) -> Record:
+    def record(
+        self,
+        name: str,
+        source: str,
+        options: Options,
+        inputs: Collection[Path],
+        dataset_pixel_size: float | None = None,
+    ) -> Record:
         """`source` is the input's digest, and `inputs` are files that must not be written over."""
-        key = fingerprint(self.settings, options.pixel_size, options.region and file_digest(options.region).hex())
+        pixel_size = options.pixel_size or dataset_pixel_size
+        key = fingerprint(self.settings, pixel_size, options.region and file_digest(options.region).hex())
         record = Record(self.path, name, source, key, self.overwrite)
         for kind in self.kinds:
             if record.places[kind].resolve() in inputs:
