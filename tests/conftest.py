@@ -16,7 +16,8 @@ TINY = {
     "INPUT": {"SIZE": 64},
     "SYNTHESIS": {"PATCHES": 6, "SIZE": 64, "CYCLEGAN": {"SIZE": 32, "WIDTH": 4, "BLOCKS": 1, "STEPS": 10}},
     "TEACHER": {"ROUNDS": 2, "START": 0.3, "VIEWS": 1},
-    "MODEL": {"ENCODER": {"NAME": "test_resnet"}, "ROI_HEADS": {"BATCH_SIZE_PER_IMAGE": 8}},
+    # On the CPU, since a GPU never gives the same weights twice.
+    "MODEL": {"DEVICE": "cpu", "ENCODER": {"NAME": "test_resnet"}, "ROI_HEADS": {"BATCH_SIZE_PER_IMAGE": 8}},
     "SOLVER": {"MAX_ITER": 10, "SOURCE_IMAGES": 1, "TARGET_IMAGES": 1, "AVERAGE_OVER": 0.5},
 }
 

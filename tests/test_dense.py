@@ -72,13 +72,6 @@ def test_8_bits_find_what_floats_do(dense):
     assert uda.evaluate(in_floats.predict(pixels), uda.load(dense).predict(pixels))["aji"] > 0.97
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_the_onnx_file_predicts_on_a_gpu(dense):
-    pixels, on_gpu = stained_phantom(np.random.default_rng(3), 400)[0], uda.load(dense / "model.onnx")
-    assert on_gpu.backend.network.device.type == "cuda"
-    assert uda.evaluate(uda.load(dense, device="cpu").predict(pixels), on_gpu.predict(pixels))["aji"] > 0.99
-
-
 def test_an_onnx_file_that_names_another_file_or_has_no_card_is_refused(dense, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     onnx.save(onnx.load(dense / "model.onnx"), "outer.onnx", save_as_external_data=True, location="weights.bin")

@@ -3,7 +3,6 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 from helpers import same_weights, save
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -35,7 +34,7 @@ def test_the_health_check_tells_a_trained_model_from_an_untrained_one(trained, r
 
 def test_the_saved_model_reproduces_the_logged_score(trained, cli, tmp_path):
     model = shutil.copy(model_file(trained), tmp_path)
-    cli("predict", model, trained.parent / "test", "--output", tmp_path / "out")
+    cli("predict", model, trained.parent / "test", "--output", tmp_path / "out", "--pixel-size", 0.25)
     assert (
         uda.evaluate(trained.parent / "test", tmp_path / "out")["images"]
         == json.loads((trained / "scores.json").read_text())["images"]
@@ -120,11 +119,6 @@ def test_semantic_models_learn_and_predict_at_the_inputs_size(config, settings, 
     assert uda.evaluate(tmp_path / "data", tmp_path / "out/probabilities", "semantic")["mean"] == pytest.approx(
         scores["mean"]
     )
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_a_gpu_is_picked(run):
-    assert json.loads((run / "manifest.json").read_text())["device"] == "cuda"
 
 
 @pytest.mark.parametrize(("shrink", "pixel_size", "zoom"), [(1, 0, 1), (2, 0, 2), (1, 0.26, 1), (1, 0.5, 2)])

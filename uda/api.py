@@ -29,7 +29,7 @@ def load(
 
     Args:
         path: "nuclei", which comes with uda, a run folder, a `model.onnx` or a `model.safetensors`.
-        device: "cpu", "cuda", or "auto" for a GPU if torch has one.
+        device: "cpu", "cuda", or "auto": the CPU for a model.onnx, and otherwise a GPU if torch has one.
         tile: The side of a tile, in pixels; else the model's own.
         views: How many flips and turns are averaged, from 1 to 8; else the model's own.
         stain: "he", "ihc", "brightfield" or "fluorescence", in place of what images look like.

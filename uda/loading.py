@@ -1,8 +1,5 @@
 """Opening a model, whichever wing can run it. `model.onnx` on a CPU needs no torch."""
 
-import ctypes
-import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 from uda.errors import UserError, require_training
@@ -54,18 +51,11 @@ def _open(
 
     stored = OnnxNetwork(path)
     network: Network = stored
-    if device == "cuda" or (device == "auto" and find_spec("torch") and _has_cuda_driver()):
+    if device == "cuda":  # never by `auto`: waking a GPU takes seconds, and the network is not the slow part
         require_training("Predicting on a GPU", ["torch"])
-        from uda.trained.onnx_graph import on_gpu
+        from uda.modeling.precision import choose_device
+        from uda.trained.onnx_graph import in_torch
 
-        network = on_gpu(stored, device, device_index)
+        network = in_torch(stored.content, choose_device(device, device_index))
     card = stored.card.with_options(tile, views, stain)
     return INSTANCE.predictor(card, DenseBackend(network, card))
-
-
-def _has_cuda_driver() -> bool:
-    """Asking torch would cost more time than predicting an image."""
-    try:
-        return bool(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"))
-    except OSError:
-        return False

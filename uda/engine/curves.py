@@ -20,7 +20,7 @@ class Curves:
 
     def add(self, figures: dict[str, Tensor]) -> None:
         self._names = list(figures)
-        self._pending.append(torch.stack([value.detach().float() for value in figures.values()]))
+        self._pending.append(torch.stack([value.float() for value in figures.values()]))
 
     def close_row(self, step: int, rate: float) -> None:
         """Average the steps since the last row. This is the only place where the host reads a loss."""

@@ -21,6 +21,7 @@ from uda.cores import available_cores, limit_opencv
 from uda.engine.checkpoints import deferred_signals, load_checkpoint, save_checkpoint
 from uda.engine.curves import Curves, diverged
 from uda.engine.processes import anywhere, in_parallel, on_first, rank, world_size
+from uda.engine.replay import Replay
 from uda.engine.schedules import Schedule
 from uda.memory import reuse_freed_memory
 from uda.modeling.precision import autocast
@@ -55,6 +56,7 @@ class Job:
     gradient_clip: float = 0.0
     average_over: float = 0.0  # the span of the weights' moving average, as a fraction of all steps
     teacher: Teacher | None = None
+    replayed_inputs: tuple[str, ...] = ()  # if a step depends on these tensors of a batch alone, a GPU replays it
 
 
 @dataclass
@@ -105,6 +107,8 @@ class Trainer:
         self.wrapped = in_parallel(job.model)
         self._parameters = list(job.model.parameters())
         self._average_pairs = (_floats(self.averaged), _floats(job.model))
+        is_replayed = job.replayed_inputs and self.device.type == "cuda" and world_size() == 1
+        self._pass = Replay(self._forward_and_back, job.replayed_inputs) if is_replayed else self._forward_and_back
 
     @property
     def seconds(self) -> float:
@@ -138,10 +142,7 @@ class Trainer:
         for group, rate in zip(job.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * job.schedule(self.step / job.steps)
         batch = {k: v.to(self.device, non_blocking=True) if isinstance(v, Tensor) else v for k, v in batch.items()}
-        with autocast(self.device, job.dtype):
-            figures = self.wrapped(batch)
-        job.optimizer.zero_grad()
-        self.scaler.scale(figures["loss"]).backward()
+        figures = self._pass(batch)
         if job.gradient_clip:
             self.scaler.unscale_(job.optimizer)
             nn.utils.clip_grad_norm_(self._parameters, job.gradient_clip, foreach=True)
@@ -152,6 +153,13 @@ class Trainer:
         if job.average_over:
             span = max(1.0, min(job.average_over * job.steps, self.step / 8))
             torch._foreach_lerp_(*self._average_pairs, 1 / span)
+
+    def _forward_and_back(self, batch: Mapping[str, Any]) -> dict[str, Tensor]:
+        with autocast(self.device, self.job.dtype):
+            figures = self.wrapped(batch)
+        self.job.optimizer.zero_grad()
+        self.scaler.scale(figures["loss"]).backward()
+        return {name: value.detach() for name, value in figures.items()}
 
     def _is_round_start(self) -> bool:
         return self.job.teacher is not None and self.step in self.job.teacher.round_starts

@@ -8,6 +8,7 @@ from fvcore.common.config import CfgNode
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from uda.data.patches import SMALLEST_OBJECT
 from uda.inference.decoding import CENTRE, DOWN, FOREGROUND, OFFSET_UNIT, RIGHT, STRIDE
 from uda.io.masks import DOUBTFUL
 from uda.layers.unet import UNet
@@ -37,10 +38,8 @@ def dense_targets(labels: Tensor, most_objects: int) -> tuple[Tensor, Tensor, Te
         sums = values.new_zeros(count * (most_objects + 1))
         return sums.scatter_add_(0, owner.flatten(), values.expand(cells.shape).flatten())[owner]
 
-    y, x = (
-        torch.arange(height).to(cells.device, torch.float)[:, None],
-        torch.arange(width).to(cells.device, torch.float),
-    )
+    y, x = (torch.arange(side, dtype=torch.float, device=cells.device) for side in (height, width))
+    y = y[:, None]
     area = totals(torch.ones_like(y))
     down, right = totals(y) / area - y, totals(x) / area - x
     yy, xx, xy = totals(down * down) / area + 0.1, totals(right * right) / area + 0.1, totals(down * right) / area
@@ -91,7 +90,7 @@ class DenseSegmenter(nn.Module):
         if not self.training:
             return maps
         labels = batch["labels"]
-        losses = dense_losses(maps[: len(labels)].contiguous(), labels, batch["boxes"].shape[1])
+        losses = dense_losses(maps[: len(labels)].contiguous(), labels, labels[0].numel() // SMALLEST_OBJECT)
         is_read = self.adaptation.discriminators or self.adaptation.losses
         semantic = F.avg_pool2d(maps[:, FOREGROUND, None], 2) if is_read else None
         return self.adaptation(losses, Features(pyramid, semantic), batch["source_count"], batch["progress"])

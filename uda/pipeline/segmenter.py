@@ -18,6 +18,7 @@ from uda.data.batches import SegmentationBatches, stack_pixels
 from uda.data.corrections import Corrections
 from uda.data.crowding import Crowded
 from uda.data.patches import Crops, Patch, PatchSource, by_area
+from uda.engine.muon import Muon, is_hidden_kernel
 from uda.engine.processes import loader_workers, local_rank
 from uda.engine.schedules import one_cycle, step_decay
 from uda.engine.teacher import STRETCH, TEACHER_RULE_REGISTRY, RoundTeacher
@@ -62,16 +63,21 @@ def initial_model(cfg: CfgNode) -> nn.Module:
 
 def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     solver = cfg.SOLVER
-    groups: dict[tuple[float, float], list] = {}
+    groups: dict[tuple[float, float, bool], list] = {}
     for name, parameter in model.named_parameters():
         rate = solver.BASE_LR * (solver.ENCODER_LR_FACTOR if ".body." in name else 1)
-        groups.setdefault((rate, solver.WEIGHT_DECAY if parameter.ndim > 1 else 0.0), []).append(parameter)
-    settings = [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()]
-    optimizer = (
-        torch.optim.SGD(settings, momentum=solver.MOMENTUM, foreach=True)
-        if solver.OPTIMIZER == "sgd"
-        else torch.optim.AdamW(settings, betas=(solver.MOMENTUM, 0.99), fused=True)
-    )
+        orthogonal = solver.OPTIMIZER == "muon" and is_hidden_kernel(name, parameter)
+        groups.setdefault((rate, solver.WEIGHT_DECAY if parameter.ndim > 1 else 0.0, orthogonal), []).append(parameter)
+    settings = [
+        {"params": group, "lr": rate, "weight_decay": decay, "orthogonal": orthogonal}
+        for (rate, decay, orthogonal), group in groups.items()
+    ]
+    betas = (solver.MOMENTUM, 0.99)
+    optimizer = {
+        "sgd": partial(torch.optim.SGD, momentum=solver.MOMENTUM, foreach=True),
+        "adamw": partial(torch.optim.AdamW, betas=betas, fused=True),
+        "muon": partial(Muon, betas=betas),
+    }[solver.OPTIMIZER](settings)
     slow_offsets(optimizer, model)
     return optimizer
 
@@ -90,6 +96,7 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
         corrected=_corrected(data),
     )
     one_cycle_wanted, dtype = solver.LR_SCHEDULE == "one_cycle", choose_dtype(cfg.MODEL.PRECISION, device)
+    is_steady = len(batches.sizes) == 1 and not aligns_features(cfg)  # whose ramp changes at every step
     return Job(
         title="Training",
         folder=folder,
@@ -104,6 +111,7 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
         gradient_clip=solver.GRADIENT_CLIP,
         average_over=solver.AVERAGE_OVER,
         teacher=_teacher(data, steps, batches, dtype) if cfg.TEACHER.ROUNDS else None,
+        replayed_inputs=("images", "labels") if is_dense(cfg) and is_steady else (),
     )
 
 

@@ -115,6 +115,7 @@ class Synthesis:
                 seed=self.cfg.SEED,
                 dtype=self.dtype,
                 workers=loader_workers(self.cfg.DATA.WORKERS, self.device),
+                replayed_inputs=course.replayed_inputs,
             )
             Trainer(job).run()
             on_first(lambda: save_weights(folder / GENERATOR_FILE, course.generator.state_dict()))

@@ -64,7 +64,7 @@ RULES: dict[str, Rule] = {
         ["SOLVER.MAX_ITER", "SOLVER.SOURCE_IMAGES", "SOLVER.TARGET_IMAGES", "SOLVER.LABELLED_IMAGES"], _between(1)
     ),
     **dict.fromkeys(["SOLVER.BASE_LR", "SYNTHESIS.CYCLEGAN.LR"], _between(0)),
-    "SOLVER.OPTIMIZER": _one_of("adamw", "sgd"),
+    "SOLVER.OPTIMIZER": _one_of("adamw", "muon", "sgd"),
     "SOLVER.LR_SCHEDULE": _one_of("one_cycle", "steps"),
     "MODEL.DENSE.WIDTHS": (lambda value: len(value) == 4 and 0 < min(value) <= max(value) <= 1024, "4 counts to 1024"),
     "TEST.TILE": _between(*RANGES["tile"]),

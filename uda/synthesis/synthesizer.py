@@ -29,6 +29,7 @@ class Course:
     schedule: Callable[[float], float]
     batches: Callable[[np.random.Generator, float], Mapping[str, Any]]
     steps: int  # at --schedule 1
+    replayed_inputs: tuple[str, ...] = ()  # as in `Job`
 
 
 @dataclass(frozen=True)

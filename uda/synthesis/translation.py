@@ -49,6 +49,7 @@ class CycleGANSynthesizer(Synthesizer):
             schedule=hold_then_fade,
             batches=self._training_batch,
             steps=self.steps,
+            replayed_inputs=("source", "target"),
         )
         train(course)
 

@@ -16,11 +16,9 @@ from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
 from uda.inference.card import FORMAT_VERSION, ModelCard
-from uda.inference.dense import Network
-from uda.inference.onnx_file import EXTERNAL_DATA_KEY, INPUT, OUTPUT, OnnxNetwork
+from uda.inference.onnx_file import EXTERNAL_DATA_KEY, INPUT, OUTPUT
 from uda.layers.unet import Activation
 from uda.modeling.dense import PIXEL_MEAN, PIXEL_SCALE
-from uda.modeling.precision import choose_device
 from uda.trained.networks import TorchNetwork, for_prediction
 
 OPSET, IR_VERSION = 17, 8
@@ -158,9 +156,3 @@ def in_torch(content: bytes, device: torch.device) -> TorchNetwork:
         return values[OUTPUT]
 
     return TorchNetwork(run, device)
-
-
-def on_gpu(stored: OnnxNetwork, device: str, index: int) -> Network:
-    """With `auto` and a torch that finds no GPU, it stays in ONNX Runtime."""
-    chosen = choose_device(device, index)
-    return in_torch(stored.content, chosen) if chosen.type == "cuda" else stored

@@ -1,0 +1,58 @@
+"""What only a GPU does. Where there is one, the runs that other tests share use it too."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import uda
+from uda.config.files import load_config
+from uda.datasets.phantom import stained_phantom
+from uda.engine.replay import REHEARSALS
+from uda.engine.trainer import Trainer
+from uda.inference.onnx_file import OnnxNetwork
+from uda.pipeline.inputs import prepare
+from uda.pipeline.segmenter import initial_model, segmentation_job
+from uda.synthesis.renderer import StainRenderer
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+def flat(model):
+    return torch.cat([each.detach().flatten() for each in model.parameters()])
+
+
+def test_a_gpu_is_picked_for_training(trained):
+    assert json.loads((trained / "manifest.json").read_text())["device"] == "cuda"
+
+
+def test_every_part_of_pdam_trains_on_a_gpu_and_its_model_opens_on_a_cpu(tiny, tmp_path):
+    uda.train(tmp_path, config=str(tiny), settings={"MODEL.DEVICE": "cuda"})
+    assert json.loads((tmp_path / "training/curves.json").read_text())[-1]["loss_domain/InstanceLevel"] > 0
+    assert uda.load(tmp_path, device="cpu").backend.device.type == "cpu"
+
+
+def test_the_onnx_file_predicts_on_a_gpu_only_when_asked(dense):
+    pixels, on_gpu = stained_phantom(np.random.default_rng(3), 400)[0], uda.load(dense, device="cuda")
+    assert on_gpu.backend.network.device.type == "cuda"
+    assert isinstance(uda.load(dense).backend.network, OnnxNetwork)
+    assert uda.evaluate(uda.load(dense).predict(pixels), on_gpu.predict(pixels))["aji"] > 0.99
+
+
+def test_replayed_steps_train_as_plain_ones_do(tiny_data, tmp_path):
+    settings = {"DATA.TARGET": tiny_data / "target", "MODEL.PRECISION": "fp32", "SOLVER.OPTIMIZER": "sgd"}
+    data, _ = prepare(load_config("stainteacher/dense", settings | {"SOLVER.MAX_ITER": 20}))
+    weights = []
+    for is_replayed in (False, True):
+        model = initial_model(data.cfg)
+        start = flat(model)
+        job = segmentation_job(data, model, StainRenderer(data.cfg, [], data.target), tmp_path)
+        assert job.replayed_inputs
+        job.replayed_inputs *= is_replayed
+        trainer = Trainer(job)
+        for step in range(20):
+            job.batches.source_count = 2 if step < 2 * REHEARSALS else 3
+            trainer.take_step(job.batches(np.random.default_rng(step), 0))
+        weights.append(flat(model) - start)
+    assert (weights[1] - weights[0]).norm() < 0.05 * weights[0].norm()

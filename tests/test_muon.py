@@ -1,0 +1,34 @@
+import copy
+
+import pytest
+import torch
+
+from uda.engine.muon import Muon, orthogonalized
+
+
+@pytest.mark.parametrize("shape", [(16, 60), (60, 16)])
+def test_orthogonalizing_gives_the_product_of_the_singular_vectors(shape):
+    matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, -1, shape[1])
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    in_their_basis = left.T @ orthogonalized(matrix) @ right.T
+    assert (in_their_basis - torch.eye(16)).abs().max() < 0.35
+    assert (in_their_basis - in_their_basis.diag().diag()).abs().max() < 1e-3
+
+
+def test_steps_are_those_of_pytorchs_muon_and_adamw():
+    torch.manual_seed(0)
+    ours, inputs = torch.nn.Linear(24, 8), torch.randn(5, 32, 24)
+    theirs, start, common = copy.deepcopy(ours), ours.weight.detach().clone(), {"lr": 0.01, "weight_decay": 0.1}
+    groups = [{"params": [each], "orthogonal": each.ndim > 1, **common} for each in ours.parameters()]
+    references = [
+        torch.optim.Muon([theirs.weight], adjust_lr_fn="match_rms_adamw", **common),
+        torch.optim.AdamW([theirs.bias], betas=(0.9, 0.99), **common),
+    ]
+    for model, optimizers in ((ours, [Muon(groups, (0.9, 0.99))]), (theirs, references)):
+        for batch in inputs:
+            model.zero_grad()
+            (model(batch) * batch[:, :8]).sum().backward()
+            for optimizer in optimizers:
+                optimizer.step()
+    assert torch.allclose(ours.bias, theirs.bias, atol=1e-6)
+    assert (ours.weight - theirs.weight).norm() < 0.05 * (theirs.weight - start).norm()  # theirs is in bf16
