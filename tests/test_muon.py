@@ -10,9 +10,15 @@ from uda.engine.muon import Muon, orthogonalized
 def test_orthogonalizing_gives_the_product_of_the_singular_vectors(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, -1, shape[1])
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    in_their_basis = left.T @ orthogonalized(matrix) @ right.T
+    in_their_basis = left.T @ orthogonalized(matrix[None])[0] @ right.T
     assert (in_their_basis - torch.eye(16)).abs().max() < 0.35
     assert (in_their_basis - in_their_basis.diag().diag()).abs().max() < 1e-3
+
+
+def test_a_gradient_of_low_rank_or_none_gives_a_bounded_step():
+    torch.manual_seed(0)
+    matrices = torch.randn(3, 256, 2) @ torch.randn(3, 2, 900) * torch.tensor([1e4, 1, 0])[:, None, None]
+    assert torch.linalg.matrix_norm(orthogonalized(matrices), 2).max() < 1.3
 
 
 def test_steps_are_those_of_pytorchs_muon_and_adamw():

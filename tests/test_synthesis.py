@@ -68,7 +68,9 @@ def test_swapped_contrast_is_measured_and_stops_a_trained_generator(capsys):
 def test_each_cyclegan_loss_trains_only_its_own_networks():
     sizes = {"width": 4, "blocks": 1, "outer_kernel": 7, "padding_mode": "reflect", "critic_halvings": 2, "size": 32}
     gan = CycleGAN(**sizes, cycle_weight=10, identity_weight=5, polarity_weight=0)
-    figures = gan({"source": torch.rand(2, 3, 32, 32), "target": torch.rand(2, 3, 32, 32)})
+    figures = gan(
+        {"source": torch.rand(2, 3, 32, 32), "target": torch.rand(2, 3, 32, 32), "nuclei": torch.rand(2, 32, 32)}
+    )
     weights = [
         gan.to_target[0][0].weight,
         gan.to_source[0][0].weight,

@@ -64,6 +64,7 @@ DEFAULTS: dict[str, Any] = {
         "SIZE": 256,
         "FEWEST_NUCLEI": 3,
         "INPAINT": False,
+        "INPAINT_WIDTH": 0,  # above 0, only blobs this many px wide, and stained like the labelled nuclei, are erased
         "CYCLEGAN": {
             "WIDTH": 64,
             "BLOCKS": 9,
@@ -77,7 +78,7 @@ DEFAULTS: dict[str, Any] = {
             "CYCLE_WEIGHT": 10.0,
             "IDENTITY_WEIGHT": 5.0,
             "POLARITY_WEIGHT": 5.0,
-            "CLUTTER": 0.0,  # above 0, source patches are shaded this much, and partly hollowed, before translation
+            "CLUTTER": 0.0,  # above 0, source patches are cluttered this much, crowded and varied before translation
         },
         "RENDERER": {
             "DIAMETERS": (12.0, 40.0),
@@ -117,6 +118,7 @@ DEFAULTS: dict[str, Any] = {
             "PRETRAINED": True,
             "WEIGHTS": "",  # a local copy of the pretrained weights
             "FREEZE_NORM": False,
+            "TARGET_NORM": False,  # after training, batch norm takes its statistics from the target alone
             "FROZEN_STAGES": 0,  # the stem and this many stages of a timm model do not learn
             "BARE_NORM": False,  # in a model of format 1, frozen norms have lost any activation that was part of them
         },

@@ -1,5 +1,6 @@
 """Muon (Jordan et al., 2024). PyTorch's own takes no convolution, and works in bf16, which many CPUs only emulate."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,16 +13,22 @@ NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = (3.4445, -4.775, 2.0315), 5
 ADAM_RMS = 0.2  # of a typical update by Adam, so that one learning rate serves both
 
 
-def orthogonalized(matrix: Tensor) -> Tensor:
-    """With the same singular vectors, and singular values near 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalized(matrix.T).T
+def orthogonalized(matrices: Tensor) -> Tensor:
+    """(N, H, W) with the same singular vectors, and singular values near 1.
+
+    Each step multiplies by a polynomial of the Gram matrix, so all are taken on that, which is far smaller.
+    """
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalized(matrices.mT).mT
     linear, cubic, quintic = NEWTON_SCHULZ
-    matrix = matrix / (matrix.norm() + 1e-7)
-    for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
-    return matrix
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
+    gram, product = matrices @ matrices.mT, None
+    for step in range(NEWTON_SCHULZ_STEPS, 0, -1):
+        factor = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        factor.diagonal(dim1=1, dim2=2).add_(linear)
+        product = factor if product is None else factor @ product
+        gram = factor @ gram @ factor if step > 1 else gram
+    return product @ matrices
 
 
 def is_hidden_kernel(name: str, parameter: Tensor) -> bool:
@@ -48,11 +55,18 @@ class Muon(torch.optim.Optimizer):
         return [self.state[weight][name] for weight in weights]
 
     def _turn(self, weights: list[Any], group: dict) -> None:
-        for weight, momentum in zip(weights, self._kept(weights, "momentum"), strict=True):
-            ahead = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
-            update = orthogonalized(ahead.flatten(1))
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * ADAM_RMS * max(update.shape) ** 0.5)
+        gradients, momenta = [each.grad for each in weights], self._kept(weights, "momentum")
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        by_shape = defaultdict(list)
+        for weight, ahead in zip(weights, torch._foreach_lerp(gradients, momenta, MOMENTUM), strict=True):
+            # Kernels are stored channels last, so in that order they flatten with no copy.
+            by_shape[weight.shape].append((weight.movedim(1, -1), ahead.movedim(1, -1)))
+        for pairs in by_shape.values():
+            alike, aheads = zip(*pairs, strict=True)
+            updates = orthogonalized(torch.stack(aheads).flatten(2))
+            rate = group["lr"] * ADAM_RMS * max(updates.shape[1:]) ** 0.5
+            torch._foreach_sub_(alike, updates.reshape(-1, *alike[0].shape).unbind(), alpha=rate)
 
     def _adapt(self, weights: list[Any], group: dict) -> None:
         adamw(

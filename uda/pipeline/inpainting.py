@@ -15,11 +15,11 @@ from uda.io.rasters import open_raster, read_whole
 from uda.synthesis.inpainting import inpaint_unlabelled
 
 
-def inpaint_sample(sample: Sample, output: Path) -> None:
+def inpaint_sample(sample: Sample, output: Path, least_width: int = 0) -> None:
     assert sample.image and sample.mask
     raster = open_raster(sample.image, BRIGHTFIELD)
     labels = read_labels(sample.mask, raster.shape, sample.known_as)
-    write_sample(output, sample.name, inpaint_unlabelled(read_whole(raster), labels > 0), labels)
+    write_sample(output, sample.name, inpaint_unlabelled(read_whole(raster), labels > 0, least_width), labels)
 
 
 def inpaint_dataset(spec: str, output: Path, data_root: Path | None = None) -> None:

@@ -30,7 +30,7 @@ def stage_keys(cfg: CfgNode, digests: Mapping[str, str]) -> StageKeys:
     settings, images = decisive_settings(cfg), [digests.get(role) for role in ("source", "target")]
 
     def sampling_but(*left_out: str) -> dict:
-        unused = (*ONLY_FOR_BATCHES, "SYNTHESIS.INPAINT", *left_out)
+        unused = (*ONLY_FOR_BATCHES, "SYNTHESIS.INPAINT", "SYNTHESIS.INPAINT_WIDTH", *left_out)
         return {key: value for key, value in settings.items() if is_under(key, SAMPLING) and not is_under(key, unused)}
 
     current = (

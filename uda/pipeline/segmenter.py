@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 from fvcore.common.config import CfgNode
-from torch import nn
+from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
 
 from uda.config.effects import aligns_features, changed_settings, is_dense
 from uda.config.files import scaled
@@ -34,7 +35,7 @@ from uda.synthesis.synthesizer import Synthesizer
 from uda.trained.loading import card_of, predictor_for
 from uda.trained.model_file import build_model, read_model
 
-CALIBRATION_IMAGES, CALIBRATION_SIDE = 64, 128
+CALIBRATION_IMAGES, CALIBRATION_SIDE, NORM_IMAGES = 64, 128, 256
 CORRECTIONS_FIRST = 0.25  # of the steps; a teacher that has not learnt from them would teach its mistakes again
 
 
@@ -152,8 +153,16 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
     )
 
 
+def _sample(data: TrainingData, model: nn.Module, count: int) -> list[Tensor]:
+    """Batches of the target's patches, or else the source's, from 0 to 255."""
+    rng = np.random.default_rng(data.cfg.SEED)
+    crops = Crops(data.target or data.source, (1, 1), whole=data.task.whole_images)
+    images = stack_pixels([crops.draw(rng, data.cfg.INPUT.SIZE) for _ in range(count)]) * 255
+    return list(images.to(next(model.parameters()).device).split(16))
+
+
 def finished(model: Any, data: TrainingData, labelled: PatchSource) -> tuple[nn.Module, CfgNode]:
-    """The model and its config as they are saved: with its ranges for 8 bits, or after any pruning of PCDF."""
+    """The model and its config as they are saved: with its ranges for 8 bits, the target's norm, or pruned."""
     cfg = data.cfg.clone()
     if is_dense(cfg):
         target = Crops(data.target, cfg.INPUT.SCALES) if data.target else None
@@ -162,13 +171,11 @@ def finished(model: Any, data: TrainingData, labelled: PatchSource) -> tuple[nn.
             labelled, half, target, half, [CALIBRATION_SIDE], cfg.INPUT.AUGMENTATION, _variety(cfg)
         )
         record_peaks(model, batches(np.random.default_rng(cfg.SEED), 1)["images"].to(next(model.parameters()).device))
+    if cfg.MODEL.ENCODER.TARGET_NORM and data.target:
+        chunks = [(chunk - model.pixel_mean) / model.pixel_std for chunk in _sample(data, model, NORM_IMAGES)]
+        update_bn(chunks, model.backbone)
     if cfg.MODEL.PCDF.PRUNE_BELOW:
-        rng, crops = (
-            np.random.default_rng(cfg.SEED),
-            Crops(data.target or data.source, (1, 1), whole=data.task.whole_images),
-        )
-        images = stack_pixels([crops.draw(rng, cfg.INPUT.SIZE) for _ in range(CALIBRATION_IMAGES)]) * 255
-        chunks = images.to(next(model.parameters()).device).split(8)
+        chunks = _sample(data, model, CALIBRATION_IMAGES)
         kept = prune(
             model.backbone.pcdf, lambda: [model.extract(chunk) for chunk in chunks], cfg.MODEL.PCDF.PRUNE_BELOW
         )

@@ -84,7 +84,8 @@ class Synthesis:
         stored = self.synthesizer.stored or settings.INPAINT
         folder = self.write_patches(None if stored else PATCHES_MEASURED)
         if settings.INPAINT:
-            self.stages.run("inpainted", self.keys.patches.then(True), lambda output: self._inpaint(folder, output))
+            key = self.keys.patches.then(settings.INPAINT_WIDTH or True)
+            self.stages.run("inpainted", key, lambda output: self._inpaint(folder, output))
             on_first(lambda: self._draw_sheet(root / "synthesis", root / "inpainted"))
             folder = root / "inpainted"
         return Crops(stored_patches(folder), self.cfg.INPUT.SCALES) if stored else self.synthesizer
@@ -142,7 +143,7 @@ class Synthesis:
     def _inpaint(self, source: Path, folder: Path) -> dict:
         def inpaint(sample: Sample) -> None:
             if not has_sample(folder, sample.name):
-                inpaint_sample(sample, folder)
+                inpaint_sample(sample, folder, self.cfg.SYNTHESIS.INPAINT_WIDTH)
 
         return {"patches": len(shared_map(inpaint, read_folder(source).samples, "Inpainting"))}
 

@@ -47,6 +47,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(["SYNTHESIS.SIZE", "SYNTHESIS.CYCLEGAN.SIZE"], _multiple_of(4, 32, 2048)),
     **dict.fromkeys(["SYNTHESIS.PATCHES", "SYNTHESIS.CYCLEGAN.STEPS", "SYNTHESIS.CYCLEGAN.BATCH"], _between(1)),
     "SYNTHESIS.CYCLEGAN.PADDING": _one_of("reflect", "zeros"),
+    "SYNTHESIS.INPAINT_WIDTH": _between(0, 64),
     "TEACHER.ROUNDS": _between(0),
     "MODEL.ENCODER.FROZEN_STAGES": _between(0, 4),
     **dict.fromkeys(["TEACHER.PASTING", "INPUT.RESTAINING", "INPUT.ARTEFACTS"], _between(0, 1)),

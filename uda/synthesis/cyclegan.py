@@ -9,7 +9,7 @@ from torch.func import functional_call
 from torch.nn import functional as F
 
 HAEMATOXYLIN = hed_from_rgb[:, 0].tolist()
-AGREEMENT_WANTED = 0.75
+AGREEMENT_WANTED = 0.72
 
 
 class InstanceNorm(nn.Module):
@@ -83,10 +83,10 @@ class HistoryPool(nn.Module):
         return torch.cat(shown)
 
 
-def stain_agreement(source: Tensor, stained: Tensor) -> Tensor:
-    """The correlation of the source's darkness with the other image's haematoxylin, for each pair of a batch."""
+def stain_agreement(nuclei: Tensor, stained: Tensor) -> Tensor:
+    """The correlation of masks, (B, H, W), with the haematoxylin of their images."""
     density = -((stained.float() + 1.05) / 2.05).log()
-    a = -source.float().mean(1).flatten(1)
+    a = nuclei.flatten(1)
     b = sum(weight * density[:, channel] for channel, weight in enumerate(HAEMATOXYLIN)).flatten(1)  # type: ignore[union-attr]
     return F.cosine_similarity(a - a.mean(1, keepdim=True), b - b.mean(1, keepdim=True))
 
@@ -138,7 +138,7 @@ class CycleGAN(nn.Module):
             "loss_identity": F.l1_loss(same_source, source) + F.l1_loss(same_target, target),
             # Zero while haematoxylin lies mostly on the source's nuclei. It stops the generator from swapping
             # them with the background, and from painting some as pink cytoplasm when the target has fewer.
-            "loss_polarity": F.relu(AGREEMENT_WANTED - stain_agreement(source, fake_target)).mean(),
+            "loss_polarity": F.relu(AGREEMENT_WANTED - stain_agreement(batch["nuclei"], fake_target)).mean(),
         }
         weights = (1, 1, self.cycle_weight, self.identity_weight, self.polarity_weight)
         total = torch.stack([weight * loss for weight, loss in zip(weights, figures.values(), strict=True)]).sum()

@@ -25,8 +25,20 @@ def fill_holes(rgb: np.ndarray, holes: np.ndarray) -> np.ndarray:
     return cv2.inpaint(rgb, holes.astype(np.uint8), TELEA_RADIUS, cv2.INPAINT_TELEA)
 
 
-def inpaint_unlabelled(rgb: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+def invented_nuclei(rgb: np.ndarray, labelled: np.ndarray, least_width: int) -> np.ndarray:
+    """The part of M_aux that could be a nucleus. The rest is stroma and the soft edges of labelled nuclei."""
+    stain, candidates = cv2.GaussianBlur(haematoxylin(rgb), (0, 0), 1), auxiliary_mask(rgb, grow(labelled, HALO))
+    if labelled.any() and not labelled.all():
+        candidates &= stain > (np.median(stain[labelled]) + np.median(stain[~labelled])) / 2
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (least_width, least_width))
+    return cv2.morphologyEx(candidates.view(np.uint8), cv2.MORPH_OPEN, disc).view(bool)
+
+
+def inpaint_unlabelled(rgb: np.ndarray, labelled: np.ndarray, least_width: int = 0) -> np.ndarray:
     """Fill M_aux and its halo from the background. Labelled pixels neither change nor lend their colour."""
-    erased = grow(auxiliary_mask(rgb, labelled), HALO) & ~labelled
+    found = invented_nuclei(rgb, labelled, least_width) if least_width else auxiliary_mask(rgb, labelled)
+    if not found.any():
+        return rgb
+    erased = grow(found, HALO) & ~labelled
     filled = fill_holes(rgb, erased | grow(labelled, 1))
     return np.where(erased[..., None], filled, rgb)

@@ -38,10 +38,18 @@ def browned(rng: np.random.Generator, patch: Patch, colour: np.ndarray) -> Patch
     return Patch(from_optical_density(density * kept + tinted(brown, colour / colour.sum())), patch.labels)
 
 
+def _cytoplasmic_dab(rng: np.random.Generator, labels: np.ndarray, texture: np.ndarray) -> np.ndarray:
+    """Sheets of brown cells, whose nuclei show only as paler, bluer windows."""
+    sheets = soft(noise_field(rng, len(labels), (40, 90), 2) > rng.uniform(-1.5, 0), 2.5)
+    windows = soft(labels > 0, rng.uniform(0.9, 1.8)) * rng.uniform(0.4, 0.9)
+    depth = log_uniform(rng, (0.7, 2.2)) * np.exp(rng.uniform(0.08, 0.25) * texture.clip(-3, 3))
+    return (sheets * (1 - windows) * depth).astype(np.float32)
+
+
 def restained(rng: np.random.Generator, patch: Patch) -> Patch:
     """As darker H&E, as IHC, or in two random dyes; and sometimes in grey."""
     assert patch.labels is not None
-    density, kind = optical_density(patch.pixels), rng.choice(3, p=[0.65, 0.23, 0.12])
+    density, kind = optical_density(patch.pixels), rng.choice(3, p=[0.62, 0.28, 0.1])
     nuclear, other = cv2.split(cv2.transform(density, HED_FROM_RGB[:, :2].T))
     # Whatever their colour was, nuclei take the nuclear stain.
     least = soft(patch.labels > 0) * cv2.transform(density, np.full((1, 3), 0.45))
@@ -67,11 +75,14 @@ def restained(rng: np.random.Generator, patch: Patch) -> Patch:
             rng.uniform(0.2, 1, 3) * log_uniform(rng, (0.7, 1.8)),
             rng.uniform(0, 1, 3) * rng.uniform(0, 0.7),
         )
-    pixels = from_optical_density(tinted(nuclear, first) + tinted(other + cytoplasm.astype(np.float32), second))
-    patch = Patch(pixels, patch.labels)
-    if kind == 1 and rng.random() < 0.8:
+    density = tinted(nuclear, first) + tinted(other + cytoplasm.astype(np.float32), second)
+    is_cytoplasmic = kind == 1 and rng.random() < 0.3
+    if is_cytoplasmic:
+        density += tinted(_cytoplasmic_dab(rng, patch.labels, field), varied(rng, DAB))
+    patch = Patch(from_optical_density(density), patch.labels)
+    if kind == 1 and not is_cytoplasmic and rng.random() < 0.8:
         patch = browned(rng, patch, varied(rng, DAB))
-    if rng.random() < 0.33:
+    if not is_cytoplasmic and rng.random() < 0.38:  # in grey, those windows would pass for vacuoles
         grey = cv2.transform(patch.pixels, np.tile(rng.dirichlet([6, 11, 3]), (3, 1)))
         patch = Patch(grey, patch.labels)
     return patch

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 
+import cv2
 import numpy as np
 import torch
 from fvcore.common.config import CfgNode
 from torch import Tensor
 
 from uda.data.batches import stack_pixels
+from uda.data.crowding import pasted
 from uda.data.patches import Patch
 from uda.synthesis.cyclegan import CycleGAN
 from uda.synthesis.roughening import roughen
 from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Course, Synthesizer
+
+CROWDED_SHARE = 0.35  # cultured nuclei seldom touch, and in one field are all of a size
 
 
 def hold_then_fade(progress: float) -> float:
@@ -49,19 +53,27 @@ class CycleGANSynthesizer(Synthesizer):
             schedule=hold_then_fade,
             batches=self._training_batch,
             steps=self.steps,
-            replayed_inputs=("source", "target"),
+            replayed_inputs=("source", "target", "nuclei"),
         )
         train(course)
 
     def _training_batch(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+        source, target = (
+            [draw(rng, self.size) for _ in range(self.batch_size)] for draw in (self._draw_source, self.target.draw)
+        )
+        masks = [cv2.GaussianBlur(np.greater(each.labels, 0).astype(np.float32), (0, 0), 1) for each in source]
         return {
-            name: stack_pixels([draw(rng, self.size) for _ in range(self.batch_size)]) * 2 - 1
-            for name, draw in (("source", self._draw_source), ("target", self.target.draw))
+            "source": stack_pixels(source) * 2 - 1,
+            "target": stack_pixels(target) * 2 - 1,
+            "nuclei": torch.from_numpy(np.stack(masks)),
         }
 
     def _draw_source(self, rng: np.random.Generator, size: int) -> Patch:
         patch = self.source.draw(rng, size)
-        return roughen(rng, patch, self.clutter) if self.clutter else patch
+        if not self.clutter:
+            return patch
+        crowded = pasted(patch, self.source.draw(rng, size)) if rng.random() < CROWDED_SHARE else patch
+        return roughen(rng, crowded, self.clutter)
 
     @torch.no_grad()
     def synthesize(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, Patch]:

@@ -1,4 +1,4 @@
 # The inverted source as it is: no synthesis and no discriminator.
 _BASE_: tnbc_cpu.yaml
 SYNTHESIS: {NAME: ""}
-MODEL: {ADAPTATION: {LEVELS: []}}
+MODEL: {ENCODER: {TARGET_NORM: false}, ADAPTATION: {LEVELS: []}}
