@@ -19,10 +19,6 @@ from uda.synthesis.renderer import StainRenderer
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
-def flat(model):
-    return torch.cat([each.detach().flatten() for each in model.parameters()])
-
-
 def test_a_gpu_is_picked_for_training(trained):
     assert json.loads((trained / "manifest.json").read_text())["device"] == "cuda"
 
@@ -40,19 +36,20 @@ def test_the_onnx_file_predicts_on_a_gpu_only_when_asked(dense):
     assert uda.evaluate(uda.load(dense).predict(pixels), on_gpu.predict(pixels))["aji"] > 0.99
 
 
-def test_replayed_steps_train_as_plain_ones_do(tiny_data, tmp_path):
-    settings = {"DATA.TARGET": tiny_data / "target", "MODEL.PRECISION": "fp32", "SOLVER.OPTIMIZER": "sgd"}
-    data, _ = prepare(load_config("stainteacher/dense", settings | {"SOLVER.MAX_ITER": 20}))
-    weights = []
-    for is_replayed in (False, True):
-        model = initial_model(data.cfg)
-        start = flat(model)
-        job = segmentation_job(data, model, StainRenderer(data.cfg, [], data.target), tmp_path)
-        assert job.replayed_inputs
-        job.replayed_inputs *= is_replayed
-        trainer = Trainer(job)
-        for step in range(20):
-            job.batches.source_count = 2 if step < 2 * REHEARSALS else 3
-            trainer.take_step(job.batches(np.random.default_rng(step), 0))
-        weights.append(flat(model) - start)
-    assert (weights[1] - weights[0]).norm() < 0.05 * weights[0].norm()
+def test_replayed_steps_give_the_gradients_of_plain_ones(tiny_data, tmp_path):
+    """The weights stay put: twenty steps would turn a rounding error into a fifth of their movement."""
+    settings = {"DATA.TARGET": tiny_data / "target", "MODEL.PRECISION": "fp32", "SOLVER.BASE_LR": 0.0}
+    data, _ = prepare(load_config("stainteacher/dense", settings))
+    jobs = [
+        segmentation_job(data, initial_model(data.cfg), StainRenderer(data.cfg, [], data.target), tmp_path)
+        for _ in range(2)
+    ]
+    assert jobs[0].replayed_inputs
+    jobs[1].replayed_inputs = ()
+    trainers = [Trainer(job) for job in jobs]
+    for step in range(4 * REHEARSALS):
+        jobs[0].batches.source_count = 2 if step < 2 * REHEARSALS else 3
+        for trainer in trainers:
+            trainer.take_step(jobs[0].batches(np.random.default_rng(step), 0))
+        replayed, plain = (torch.cat([each.grad.flatten() for each in job.model.parameters()]) for job in jobs)
+        assert (replayed - plain).norm() < 0.02 * plain.norm()
