@@ -31,6 +31,8 @@ def stock_model(cfg: CfgNode) -> GeneralizedRCNN:
 
 def _job(config: str, settings: dict) -> tuple[CfgNode, Job]:
     common = {"MODEL.ENCODER.PRETRAINED": False, "DATA.SOURCE": "bbbc039:validation", "DATA.TEST": ""}
+    if load_config(config, {}).SOLVER.OPTIMIZER == "muon":  # which the stock side lacks
+        common["SOLVER.OPTIMIZER"] = "adamw"
     data, _ = prepare(load_config(config, common | settings))
     source = Crops(list(data.source), data.cfg.INPUT.SOURCE_SCALES, data.cfg.INPUT.SOURCE_STRETCH, 3)
     return data.cfg, segmentation_job(data, initial_model(data.cfg), source, Path("unused"))

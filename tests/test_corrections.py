@@ -34,7 +34,10 @@ def test_detections_outside_the_regions_are_not_labels_and_an_empty_box_is_backg
 
 
 def test_corrections_land_on_the_teachers_labels_at_any_zoom(tmp_path):
-    file, copy, other = (save(tmp_path / f"{i}.png", np.full((9, 9), i // 2, np.uint8)) for i in range(3))
+    file, copy, other = (
+        save(tmp_path / name, np.full((9, 9, 3), (value, 5, 9), np.uint8))
+        for name, value in (("a.png", 0), ("saved again.tif", 0), ("b.png", 1))
+    )
     given = np.zeros((20, 40), np.int32)
     given[5:10, 10:20], given[:, 30:] = 1, -1
     corrections = Corrections([Patch(np.zeros((20, 40, 3)), given, place=(copy, (140, 120, 160, 160)))])

@@ -1,6 +1,5 @@
 """Score a model as it is and after adapting to each test set's images, with default settings. It reads $UDA_DATA."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -74,9 +73,6 @@ def corrections(model: str, output: Path) -> None:
         pixels, labels = read_stored(sample.image).pixels, read_labels(sample.mask)
         regions = [square + corner for corner in CORRECTED_CORNERS]
         write_corrections(output / "corrected", sample.name, pixels, labels, regions, 0.25, overwrite=True)
-        # The target's own file, so that the corrections are known to lie on it.
-        (output / f"corrected/images/{sample.name}.tif").unlink()
-        shutil.copyfile(sample.image, output / "corrected/images" / sample.image.name)
         for corner in CORRECTED_CORNERS:
             labels[corner : corner + CORRECTED_SIDE, corner : corner + CORRECTED_SIDE] = -1
         rests.append((pixels, labels))

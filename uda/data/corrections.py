@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 
 from uda.data.patches import Patch
-from uda.io.digests import quick_digest
+from uda.io.digests import pixel_digest
 from uda.io.masks import DOUBTFUL
 
 
 class Corrections:
     def __init__(self, patches: Sequence[Patch]) -> None:
-        self._digest = cache(quick_digest)  # the labelled image may be a copy of the target's
+        self._digest = cache(pixel_digest)  # the labelled image may be the target's, saved again
         self._by_image = defaultdict(list)
         for patch in patches:
             assert patch.place

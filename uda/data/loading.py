@@ -1,5 +1,6 @@
 """Datasets as the arrays that training draws from."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from uda.appearance import appearance_of
 from uda.appearance.stains import tissue
 from uda.data.patches import Patch
 from uda.datasets.fields import labels_of, raster_in
-from uda.datasets.samples import Dataset, ImageSet, LabelReader
+from uda.datasets.samples import Dataset, ImageSet, LabelReader, Sample
 from uda.errors import UserError
 from uda.io.images import resize, resize_labels
 from uda.io.rasters import Raster, open_raster, read_whole
@@ -56,6 +57,9 @@ class LabelledImages(Sequence[Patch]):
         self.samples, self.reading, self.read_labels = dataset.samples, reading, read_labels
         self._cache: dict[int, Patch] = {}
         self._cached_bytes = 0
+        self._fields = defaultdict(list)
+        for index, sample in enumerate(self.samples):
+            self._fields[sample.image] += [index] if sample.field else []
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -63,19 +67,25 @@ class LabelledImages(Sequence[Patch]):
     def __getitem__(self, index: Any) -> Any:
         if index in self._cache:
             return self._cache[index]
-        sample = self.samples[index]
-        assert sample.image and sample.mask, "datasets are checked before they are loaded"
-        whole, zoom = self.reading.open(sample.image)
+        path = self.samples[index].image
+        assert path, "datasets are checked before they are loaded"
+        whole, zoom = self.reading.open(path)
+        patch = self._patch(self.samples[index], whole, zoom)
+        # Opening a slide can cost more than all its labelled fields, so they are read together.
+        for each in self._fields[path] or [index]:
+            if self._cached_bytes < CACHE_BYTES and each not in self._cache:
+                self._cache[each] = patch if each == index else self._patch(self.samples[each], whole, zoom)
+                self._cached_bytes += 7 * self._cache[each].pixels.size // 3
+        return patch
+
+    def _patch(self, sample: Sample, whole: Raster, zoom: float) -> Patch:
+        assert sample.image
         raster, window = raster_in(sample, whole), sample.field.window if sample.field else (0, 0, *whole.shape)
         labels = labels_of(sample, raster.shape, self.read_labels)
         if self.reading.diameter and labels.max() > 0:
             zoom = min(self.reading.diameter / np.sqrt(np.median(np.bincount(labels[labels > 0])[1:]) * 4 / np.pi), 4)
         pixels = self.reading.shown(raster, read_whole(raster, zoom))
-        patch = Patch(pixels, resize_labels(labels.astype(np.int32), *pixels.shape[:2]), place=(sample.image, window))
-        if self._cached_bytes < CACHE_BYTES:
-            self._cache[index] = patch
-            self._cached_bytes += 7 * pixels.size // 3
-        return patch
+        return Patch(pixels, resize_labels(labels.astype(np.int32), *pixels.shape[:2]), place=(sample.image, window))
 
 
 def load_unlabelled(images: ImageSet, reading: Reading, most_pixels: int) -> list[Patch]:

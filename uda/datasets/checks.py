@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from uda.datasets.fields import labels_of
 from uda.datasets.samples import Dataset, LabelReader, Sample
 from uda.errors import UserError
 from uda.io.digests import file_digest
-from uda.io.images import RGB
+from uda.io.images import RGB, Source, StoredImage
 from uda.io.intensity import BRIGHTFIELD, choose_display, modality_of
 from uda.io.rasters import sample_of
 from uda.io.readers import open_source
@@ -53,10 +54,12 @@ def survey(
     found = Survey(problems=list(dataset.problems) if labelled else [])
     digest, hashed = hashlib.sha256(), set()
     channel_problems: list[tuple[bool, str]] = []
+    opened = lru_cache(1)(_opened)  # an image's fields come one after another
     for sample in track(dataset.samples, f"Checking {dataset.name}"):
         shape = None
         try:
-            shape = _survey_image(found, sample, channel, modality, channel_problems)
+            assert sample.image
+            shape = _survey_image(found, sample, *opened(sample.image), channel, modality, channel_problems)
             shape = sample.field.shape if sample.field else shape
             if labelled:
                 _check_labelled_size(sample, shape)
@@ -84,13 +87,22 @@ def _check_labelled_size(sample: Sample, shape: tuple[int, int]) -> None:
         raise UserError(f"{sample.image}: {error} {cure}") from error
 
 
+def _opened(path: Path) -> tuple[Source, StoredImage]:
+    source = open_source(path)
+    with reading(path):
+        return source, sample_of(source)
+
+
 def _survey_image(
-    found: Survey, sample: Sample, channel: str | None, expected: str, channel_problems: list
+    found: Survey,
+    sample: Sample,
+    source: Source,
+    stored: StoredImage,
+    channel: str | None,
+    expected: str,
+    channel_problems: list,
 ) -> tuple[int, int]:
     assert sample.image
-    source = open_source(sample.image)
-    with reading(sample.image):
-        stored = sample_of(source)
     shape, pixel_size, modality = source.levels[0], source.pixel_size, modality_of(stored, expected)
     kind = f"{stored.pixels.dtype} {'RGB' if stored.channels == RGB else ', '.join(stored.channels)}"
     kind += " slide" * source.streams

@@ -7,7 +7,7 @@ from typing import Any
 
 from uda.io.labels import LABEL_SUFFIXES
 from uda.io.listing import is_folder, list_files
-from uda.io.readers import locate
+from uda.io.readers import locate, open_source
 from uda.io.reading import reading
 
 LARGEST_HASHED_WHOLE, SAMPLES, SAMPLE_BYTES = 2**26, 256, 2**16
@@ -39,6 +39,16 @@ def quick_digest(path: Path) -> str:
                 content.seek((size - SAMPLE_BYTES) * sample // SAMPLES)
                 digest.update(content.read(SAMPLE_BYTES))
     return fingerprint(digest.hexdigest(), size, index)
+
+
+def pixel_digest(path: Path) -> str:
+    """The same for an image in any lossless format. A slide is known only by its file."""
+    source = open_source(path)
+    if source.streams:
+        return quick_digest(path)
+    with reading(path):
+        pixels = source.whole().pixels
+    return fingerprint(hashlib.sha256(pixels.tobytes()).hexdigest(), pixels.shape)
 
 
 def fingerprint(*parts: Any) -> str:

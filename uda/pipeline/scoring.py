@@ -1,6 +1,6 @@
 """The last stage: the saved model scored on the test set. Nothing here flows back into training."""
 
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +23,11 @@ LARGEST_PICTURE = 1024
 def score_test_set(predictor: Predictor, task: Task, test: Dataset, folder: Path) -> dict:
     """Write the predictions and pictures of the best and the worst into `folder`, and return the scores."""
 
+    opened = lru_cache(1)(open_raster)  # an image's fields come one after another
+
     def open_image(sample: Sample) -> Raster:
         assert sample.image
-        raster = open_raster(sample.image, predictor.card.modality, predictor.card.channel or None)
+        raster = opened(sample.image, predictor.card.modality, predictor.card.channel or None)
         raster.pixel_size = test.pixel_size or raster.pixel_size
         return raster_in(sample, raster)
 
