@@ -8,10 +8,15 @@ from uda.config.files import load_config
 from uda.data.batches import SegmentationBatches
 from uda.data.patches import Crops, Patch
 from uda.datasets.phantom import stained_phantom
+from uda.layers.damformer import DAMFormerDecoder
+from uda.layers.deformable import DeformConv2d
 from uda.layers.gradient_reversal import reverse_gradient
+from uda.layers.pcdf import PCDF
 from uda.modeling import Discriminator, Features
 from uda.modeling.adaptation import Adaptation, ramp, task_weight
 from uda.modeling.discriminators import ImageLevel, SemanticLevel
+from uda.pipeline.inputs import prepare
+from uda.pipeline.segmenter import finished, initial_model
 from uda.trained.model_file import build_model
 
 LEVELS = {
@@ -19,6 +24,7 @@ LEVELS = {
     "SemanticLevel": ["loss_semantic"],
     "InstanceLevel": ["loss_cls", "loss_box_reg", "loss_mask"],
 }
+STEM = (torch.nn.Conv2d, torch.nn.BatchNorm2d)
 TASK_LOSSES = [name for names in LEVELS.values() for name in names]
 
 
@@ -108,26 +114,48 @@ def test_the_instance_level_sees_regions_chosen_without_labels(tiny):
     assert torch.equal(*seen)
 
 
-def test_a_batch_with_no_objects_gives_every_weight_a_finite_gradient(tiny):
+def test_a_batch_with_no_objects_teaches_background_and_nothing_else(tiny):
     model, batch = model_and_batch(tiny, empty=True)
-    model(batch)["loss"].backward()
+    figures = model(batch)
+    figures["loss"].backward()
+    assert [figures[name] for name in ("loss_rpn_loc", "loss_box_reg", "loss_mask")] == [0, 0, 0]
     assert all(weight.grad.isfinite().all() for weight in model.parameters())
+    assert (model.proposal_generator.rpn_head.objectness_logits.bias.grad > 0).all()
+    nucleus, background = model.roi_heads.box_predictor.cls_score.bias.grad
+    assert nucleus > 0 > background
 
 
 @pytest.mark.parametrize(
-    "settings",
+    ("part", "settings"),
     [
-        {"MODEL.DEFORMABLE": {"STAGES": [3, 4], "MASK_HEAD": True}},
-        {"MODEL.BACKBONE.NAME": "PCDFBackbone"},
-        {"MODEL.SEM_SEG_HEAD": {"NAME": "DAMFormerHead", "IN_FEATURES": []}},
+        (DeformConv2d, {"MODEL.DEFORMABLE": {"STAGES": [3, 4], "MASK_HEAD": True}}),
+        (PCDF, {"MODEL.BACKBONE.NAME": "PCDFBackbone"}),
+        (DAMFormerDecoder, {"MODEL.SEM_SEG_HEAD": {"NAME": "DAMFormerHead", "IN_FEATURES": []}}),
     ],
 )
-def test_other_parts_train_inside_pdam(tiny, settings):
-    model, batch = model_and_batch(tiny, settings)
-    with torch.autocast("cpu"):
-        loss = model(batch)["loss"]
-    loss.backward()
-    assert all(weight.grad.isfinite().all() for weight in model.parameters())
+def test_other_parts_alone_lower_the_loss_of_pdam(tiny, part, settings):
+    model, batch = model_and_batch(tiny, settings | {"MODEL.ADAPTATION.LEVELS": []})
+    weights = [weight for each in model.modules() if isinstance(each, part) for weight in each.parameters()]
+    optimizer, losses = torch.optim.Adam(weights, 3e-3), []
+    for _ in range(8):
+        torch.manual_seed(0)
+        with torch.autocast("cpu"):
+            losses.append(model(batch)["loss"])
+        optimizer.zero_grad()
+        losses[-1].backward()
+        optimizer.step()
+    assert losses[-1] < losses[0] - 0.02
+
+
+def test_batch_norm_ends_with_the_statistics_of_the_target_alone(tiny):
+    data, _ = prepare(load_config(str(tiny), {"MODEL.ENCODER.TARGET_NORM": True}))
+    data.target = [Patch(np.full((96, 96, 3), (200, 90, 160), np.uint8))]
+    model = initial_model(data.cfg)
+    conv, norm = (next(each for each in model.backbone.bottom_up.modules() if type(each) is kind) for kind in STEM)
+    finished(model, data, None)
+    image = torch.tensor([200.0, 90, 160])[None, :, None, None].expand(1, 3, 64, 64)
+    expected = conv((image - model.pixel_mean) / model.pixel_std).mean((0, 2, 3))
+    torch.testing.assert_close(norm.running_mean, expected, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["pdam/tnbc_paper", "pdam/kumar_paper"])

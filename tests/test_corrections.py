@@ -11,6 +11,7 @@ from safetensors import safe_open
 
 import uda
 from uda.data.corrections import Corrections
+from uda.data.loading import LabelledImages, Reading
 from uda.data.patches import Patch
 from uda.datasets.fields import in_fields, labels_of
 from uda.datasets.named import find_dataset
@@ -65,6 +66,21 @@ def test_a_slide_too_large_to_rasterise_serves_by_its_regions(cli, tmp_path):
     assert scores["mean"]["object_f1"] > 0.85
     text(tmp_path / "set/masks/a.geojson", detections(labels, corner))
     assert "a rectangle round" in cli("train", "--source", tmp_path / "set", "--output", tmp_path / "no", status=1)
+
+
+def test_an_image_is_opened_once_for_all_its_labelled_fields(tmp_path):
+    pixels, labels = stained_phantom(np.random.default_rng(0), 448)
+    corners = [(0, 0), (288, 0), (0, 288)]
+    write_corrections(
+        tmp_path, "a", pixels, labels, [np.array(box(x, y, x + 150, y + 150)) for x, y in corners], 0, False
+    )
+    opened = []
+    reading = Reading("auto", None, True, zoom_of=lambda raster: opened.append(raster) or 1.0)
+    patches = list(LabelledImages(in_fields(find_dataset(str(tmp_path))), reading, read_labels))
+    assert (len(patches), len(opened)) == (3, 1)
+    for patch in patches:
+        top, left, bottom, right = patch.place[1]
+        assert np.array_equal(patch.pixels, pixels[top:bottom, left:right])
 
 
 def test_a_corrected_region_outranks_the_teacher_in_the_rest_of_the_image(tmp_path):

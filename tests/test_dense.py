@@ -126,7 +126,7 @@ def test_a_wide_teacher_is_trained_once_and_labels_the_target_for_a_narrow_model
         return make(model, *others)
 
     monkeypatch.setattr(segmenter, "predictor_for", watched)
-    settings = TINY | {"TEACHER": {"WIDTHS": [6, 6, 8, 8], "ROUNDS": 2}}
+    settings = TINY | {"TEACHER": {"WIDTHS": [6, 6, 8, 8], "ROUNDS": 2}, "SOLVER.MAX_ITER": 12}
     uda.train(tmp_path, config="stainteacher/best", target=tiny_data / "target", settings=settings)
     assert labellers == [6, 6, 6]  # its own two rounds, and the student's one
     assert read_model(tmp_path)[1]["network.stem.0.weight"].shape[0] == 4

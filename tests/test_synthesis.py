@@ -18,9 +18,10 @@ from uda.io.readers import read_stored
 from uda.pipeline.synthesis import judge_contrast
 from uda.synthesis.backgrounds import unguided_background
 from uda.synthesis.contrast import nuclear_contrast
-from uda.synthesis.cyclegan import CycleGAN, HistoryPool, InstanceNorm
+from uda.synthesis.cyclegan import CycleGAN, HistoryPool, InstanceNorm, stain_agreement
 from uda.synthesis.inpainting import auxiliary_mask, inpaint_unlabelled
 from uda.synthesis.renderer import StainRenderer
+from uda.synthesis.roughening import roughen
 from uda.tasks.instance import with_doubt
 
 PINK, PURPLE = (235, 190, 215), (80, 50, 130)
@@ -34,6 +35,33 @@ def test_m_aux_on_a_drawn_example():
     result = inpaint_unlabelled(image, labelled)
     assert (result[labelled] == PURPLE).all()
     assert np.abs(result[~labelled].astype(int) - PINK).max() <= 6
+
+
+def test_with_a_least_width_only_what_could_be_a_nucleus_is_erased():
+    image, labelled, invented, fibre = np.full((64, 64, 3), PINK, np.uint8), *np.zeros((3, 64, 64), bool)
+    labelled[5:17, 5:17], invented[40:52, 10:22], fibre[:, 45:48] = True, True, True
+    image[labelled | invented | fibre] = PURPLE
+    image[17, 5:17] = (120, 90, 150)  # the labelled one's soft edge
+    result = inpaint_unlabelled(image, labelled, least_width=7)
+    assert np.abs(result[invented].astype(int) - PINK).max() <= 6
+    assert np.array_equal(result[:30], image[:30])
+    assert (result[fibre] == PURPLE).all()
+
+
+def test_polarity_is_the_correlation_of_the_mask_with_haematoxylin():
+    pixels, labels = stained_phantom(np.random.default_rng(0))
+    expected = np.corrcoef(rgb2hed(pixels)[..., 0].ravel(), labels.ravel() > 0)[0, 1]
+    stained = torch.from_numpy(pixels).permute(2, 0, 1)[None] / 127.5 - 1
+    assert stain_agreement(torch.from_numpy(labels > 0)[None].float(), stained) == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_roughening_textures_a_flat_background_and_leaves_nuclei_darker_than_it(seed):
+    rng = np.random.default_rng(seed)
+    labels = stained_phantom(rng)[1]
+    rough = roughen(rng, Patch(np.dstack([np.uint8(255 - 120 * (labels > 0))] * 3), labels), 0.4)
+    assert rough.pixels[labels == 0].std() > 10
+    assert nuclear_contrast([rough]) > 0.15
 
 
 def test_inpainting_beats_the_published_result(real_data, cli, tmp_path):
