@@ -15,7 +15,6 @@ from uda.datasets.phantom import phantom_labels, stained_phantom
 from uda.inference.decoding import OFFSET_UNIT, decode
 from uda.layers.unet import UNet
 from uda.modeling.dense import dense_losses, dense_targets
-from uda.pipeline import segmenter
 from uda.trained.loading import card_of, predictor_for
 from uda.trained.model_file import build_model, read_model
 from uda.trained.onnx_graph import in_torch, to_onnx
@@ -116,23 +115,6 @@ def test_a_source_lends_its_shapes_and_discriminators_can_be_switched_on(tiny_da
     assert {"alpha/ImageLevel", "accuracy/SemanticLevel", "loss_offset"} <= row.keys()
     pixels = stained_phantom(np.random.default_rng(0), 64)[0]
     assert same_objects(*(uda.load(tmp_path / "levels" / name).predict(pixels) for name in ("", "model.safetensors")))
-
-
-def test_a_wide_teacher_is_trained_once_and_labels_the_target_for_a_narrow_model(tiny_data, tmp_path, monkeypatch):
-    labellers, make = [], segmenter.predictor_for
-
-    def watched(model, *others):
-        labellers.append(model.network.stem[0].out_channels)
-        return make(model, *others)
-
-    monkeypatch.setattr(segmenter, "predictor_for", watched)
-    settings = TINY | {"TEACHER": {"WIDTHS": [6, 6, 8, 8], "ROUNDS": 2}, "SOLVER.MAX_ITER": 12}
-    uda.train(tmp_path, config="stainteacher/best", target=tiny_data / "target", settings=settings)
-    assert labellers == [6, 6, 6]  # its own two rounds, and the student's one
-    assert read_model(tmp_path)[1]["network.stem.0.weight"].shape[0] == 4
-    (tmp_path / "model.safetensors").unlink()
-    uda.train(tmp_path, resume=True)
-    assert labellers == [6] * 4
 
 
 def test_a_model_trained_again_leaves_no_file_of_the_old_one(tiny_data, tmp_path):

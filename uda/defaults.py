@@ -93,7 +93,6 @@ DEFAULTS: dict[str, Any] = {
         "ROUNDS": 0,
         "START": 0.2,  # the fraction of training done before the first round
         "EARLIEST_STEP": 0,  # no round comes before it, however short the schedule
-        "WIDTHS": (),  # a dense model of these widths is trained first, and then gives the saved one its pseudo-labels
         "RULE": "",  # a registered function that revises each image's pseudo-labels
         "VIEWS": 2,
         "KEEP_SCORES": (0.5, 0.75),  # in the first and the last round; detections above it are taught

@@ -9,7 +9,7 @@ from uda.defaults import KEPT_FROM_DETECTRON2, default_config
 from uda.tasks import INSTANCE, SEMANTIC, Task
 
 # Each entry is a key or a section.
-ONLY_DENSE = ("MODEL.DENSE", "TEACHER.WIDTHS", "TEST.SCORE_THRESHOLD", "TEST.DIAMETER")
+ONLY_DENSE = ("MODEL.DENSE", "TEST.SCORE_THRESHOLD", "TEST.DIAMETER")
 ONLY_DETECTRON2 = (
     *(f"MODEL.{name}" for name in KEPT_FROM_DETECTRON2),
     *(f"MODEL.{name}" for name in ("SEMANTIC_ON", "ENCODER", "DEFORMABLE", "PCDF", "DAMFORMER")),

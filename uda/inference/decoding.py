@@ -11,9 +11,9 @@ STRIDE = 2
 OFFSET_UNIT = 8.0  # cells of the maps, as are the lengths below
 
 HOPS = 2  # a vote moves on by the offset where it lands, which gathers those of long nuclei
-VOTE_BLUR = 1.1
+VOTE_BLUR = 1.5
 PEAK_AREA = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
-LEAST_PEAK = 0.46  # about four votes in one place
+LEAST_PEAK = 0.3  # about four votes in one place
 FARTHEST_VOTE = 8
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 

@@ -37,7 +37,6 @@ from uda.loading import load_predictor, model_file
 from uda.modeling.precision import choose_device, choose_dtype
 from uda.pipeline.comparison import compare_on_corrections, draw_tiles, find_in, kept_by_kind, lost_kinds, tiles_of
 from uda.pipeline.diagnostics import check_health, embed_domains
-from uda.pipeline.distillation import for_student, wide_teacher
 from uda.pipeline.inputs import TrainingData, prepare
 from uda.pipeline.keys import Key, stage_keys
 from uda.pipeline.recipes import CONFIG_FILE
@@ -174,13 +173,12 @@ def _train_model(data: TrainingData, stages: Stages, key: Key) -> None:
     labelled = Synthesis(data, stages, stages.root / "synthesis.png").labelled_patches()
     source, target = (Crops(images, (1, 1), whole=data.task.whole_images) for images in (data.source, data.target))
     domains = (source if data.source else labelled, target)
-    teacher = wide_teacher(data, labelled, stages, key) if data.cfg.TEACHER.WIDTHS and data.cfg.TEACHER.ROUNDS else None
 
     def fit(folder: Path) -> dict:
         views = {}
         if data.target:
             views["before"] = embed_domains(model, *domains)
-        trainer = Trainer(segmentation_job(for_student(data) if teacher else data, model, labelled, folder, teacher))
+        trainer = Trainer(segmentation_job(data, model, labelled, folder))
         trained = trainer.run()
         if data.target:
             views["after"] = embed_domains(trained, *domains)

@@ -83,9 +83,7 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     return optimizer
 
 
-def segmentation_job(
-    data: TrainingData, model: nn.Module, labelled: PatchSource, folder: Path, fixed_teacher: nn.Module | None = None
-) -> Job:
+def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource, folder: Path) -> Job:
     cfg, solver = data.cfg, data.cfg.SOLVER
     device, steps = next(model.parameters()).device, scaled(cfg, solver.MAX_ITER)
     batches = SegmentationBatches(
@@ -113,7 +111,7 @@ def segmentation_job(
         workers=loader_workers(cfg.DATA.WORKERS, device, light_model=is_dense(cfg)),
         gradient_clip=solver.GRADIENT_CLIP,
         average_over=solver.AVERAGE_OVER,
-        teacher=_teacher(data, steps, batches, dtype, fixed_teacher) if cfg.TEACHER.ROUNDS else None,
+        teacher=_teacher(data, steps, batches, dtype) if cfg.TEACHER.ROUNDS else None,
         replayed_inputs=("images", "labels") if is_dense(cfg) and is_steady else (),
     )
 
@@ -130,9 +128,7 @@ def _variety(cfg: CfgNode) -> Callable[[np.random.Generator, Patch], Patch]:
     return partial(vary, restaining=cfg.INPUT.RESTAINING, artefacts=cfg.INPUT.ARTEFACTS)
 
 
-def _teacher(
-    data: TrainingData, steps: int, batches: SegmentationBatches, dtype: torch.dtype, fixed: nn.Module | None
-) -> RoundTeacher:
+def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype: torch.dtype) -> RoundTeacher:
     cfg, settings, source = data.cfg, data.cfg.TEACHER, batches.source
     # A round costs a pass over the target, so a short schedule has fewer.
     rounds = min(settings.ROUNDS, max(1, round(settings.ROUNDS * cfg.SCHEDULE**0.5)))
@@ -143,9 +139,7 @@ def _teacher(
         task=data.task,
         target=data.target,
         batches=batches,
-        predictor_for=lambda model, least: predictor_for(
-            fixed or model, cfg, replace(card, score_threshold=least), dtype
-        ),
+        predictor_for=lambda model, least: predictor_for(model, cfg, replace(card, score_threshold=least), dtype),
         source_for=source.update if isinstance(source, Synthesizer) else lambda _: source,
         round_starts=sorted({max(1, int(start)) for start in starts if steps > settings.EARLIEST_STEP}),
         keep_scores=settings.KEEP_SCORES,

@@ -32,10 +32,6 @@ def _multiple_of(step: int, low: int, high: int) -> Rule:
     return (lambda value: low <= value <= high and value % step == 0), f"a multiple of {step} from {low} to {high}"
 
 
-def _are_widths(value: Any) -> bool:
-    return len(value) == 4 and 0 < min(value) <= max(value) <= 1024
-
-
 BOX_LOSS_KEYS = ("SMOOTH_L1_BETA", "BBOX_REG_LOSS_TYPE")
 RANGE: Rule = (lambda value: len(value) == 2 and 0 < value[0] <= value[1]), "[low, high], both above 0"
 RULES: dict[str, Rule] = {
@@ -71,8 +67,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(["SOLVER.BASE_LR", "SYNTHESIS.CYCLEGAN.LR"], _between(0)),
     "SOLVER.OPTIMIZER": _one_of("adamw", "muon", "sgd"),
     "SOLVER.LR_SCHEDULE": _one_of("one_cycle", "steps"),
-    "MODEL.DENSE.WIDTHS": (_are_widths, "4 counts to 1024"),
-    "TEACHER.WIDTHS": (lambda value: not value or _are_widths(value), "empty, or 4 counts to 1024"),
+    "MODEL.DENSE.WIDTHS": (lambda value: len(value) == 4 and 0 < min(value) <= max(value) <= 1024, "4 counts to 1024"),
     "TEST.TILE": _between(*RANGES["tile"]),
     "TEST.TILE_MARGIN": _between(*RANGES["tile_margin"]),
     **dict.fromkeys(["TEST.VIEWS", "TEACHER.VIEWS"], _between(*RANGES["views"])),

@@ -31,11 +31,7 @@ def browned(rng: np.random.Generator, patch: Patch, colour: np.ndarray) -> Patch
     count = labels.max() + 1
     strengths = np.exp(rng.uniform(np.log(0.8), np.log(7), count)) * (rng.random(count) < rng.uniform(0.1, 0.8))
     strengths[0] = 0
-    # Ki-67 gathers in nucleoli and clumps, which must not pass for several nuclei.
-    clumps = rng.uniform(-0.3, 1.0, count).clip(0).astype(np.float32)[labels] * noise_field(
-        rng, len(labels), (5, 12), 1
-    )
-    grain = np.exp(rng.uniform(0.05, 0.45) * noise_field(rng, len(labels), (1.5, 5), 1) + clumps)
+    grain = np.exp(rng.uniform(0.05, 0.45) * noise_field(rng, len(labels), (1.5, 5), 1))
     cover, own = soft(strengths[labels] > 0), cv2.transform(density, np.ones((1, 3)))
     brown = soft(strengths[labels], rng.uniform(0.7, 1.6)) * grain * 0.6 + cover * own * 0.5
     kept = cv2.merge([1 - cover * np.float32(rng.uniform(0.4, 0.95))] * 3)

@@ -1,4 +1,4 @@
-# A dense model of twice the width learns by the default recipe, and is then distilled into one of the usual size.
+# The default recipe, three times as long. Its model is as fast.
 _BASE_: dense.yaml
-TEACHER: {WIDTHS: [32, 64, 128, 192]}
-SOLVER: {MAX_ITER: 9000}
+TEACHER: {ROUNDS: 10, START: 0.1}
+SOLVER: {MAX_ITER: 13500}
