@@ -1,2 +1,0 @@
-_BASE_: best.yaml
-DATA: {TARGET: "kumar:train", TEST: "kumar:test"}

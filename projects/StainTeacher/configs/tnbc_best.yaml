@@ -1,2 +1,0 @@
-_BASE_: best.yaml
-DATA: {TARGET: "tnbc:train", TEST: "tnbc:test"}
