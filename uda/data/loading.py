@@ -57,7 +57,7 @@ class LabelledImages(Sequence[Patch]):
         self.samples, self.reading, self.read_labels = dataset.samples, reading, read_labels
         self._cache: dict[int, Patch] = {}
         self._cached_bytes = 0
-        self._fields = defaultdict(list)
+        self._fields: dict[Path | None, list[int]] = defaultdict(list)
         for index, sample in enumerate(self.samples):
             self._fields[sample.image] += [index] if sample.field else []
 

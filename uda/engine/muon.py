@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import torch
@@ -22,13 +23,13 @@ def orthogonalized(matrices: Tensor) -> Tensor:
         return orthogonalized(matrices.mT).mT
     linear, cubic, quintic = NEWTON_SCHULZ
     matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
-    gram, product = matrices @ matrices.mT, None
+    gram, factors = matrices @ matrices.mT, []
     for step in range(NEWTON_SCHULZ_STEPS, 0, -1):
         factor = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
         factor.diagonal(dim1=1, dim2=2).add_(linear)
-        product = factor if product is None else factor @ product
+        factors.append(factor)
         gram = factor @ gram @ factor if step > 1 else gram
-    return product @ matrices
+    return reduce(lambda product, factor: factor @ product, factors) @ matrices
 
 
 def is_hidden_kernel(name: str, parameter: Tensor) -> bool:

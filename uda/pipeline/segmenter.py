@@ -74,11 +74,12 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
         for (rate, decay, orthogonal), group in groups.items()
     ]
     betas = (solver.MOMENTUM, 0.99)
-    optimizer = {
+    kinds: dict[str, Callable[..., torch.optim.Optimizer]] = {
         "sgd": partial(torch.optim.SGD, momentum=solver.MOMENTUM, foreach=True),
         "adamw": partial(torch.optim.AdamW, betas=betas, fused=True),
         "muon": partial(Muon, betas=betas),
-    }[solver.OPTIMIZER](settings)
+    }
+    optimizer = kinds[solver.OPTIMIZER](settings)
     slow_offsets(optimizer, model)
     return optimizer
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import cv2
 import numpy as np
 import torch
 from fvcore.common.config import CfgNode
@@ -12,6 +11,7 @@ from uda.data.batches import stack_pixels
 from uda.data.crowding import pasted
 from uda.data.patches import Patch
 from uda.synthesis.cyclegan import CycleGAN
+from uda.synthesis.restaining import soft
 from uda.synthesis.roughening import roughen
 from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Course, Synthesizer
 
@@ -61,7 +61,7 @@ class CycleGANSynthesizer(Synthesizer):
         source, target = (
             [draw(rng, self.size) for _ in range(self.batch_size)] for draw in (self._draw_source, self.target.draw)
         )
-        masks = [cv2.GaussianBlur(np.greater(each.labels, 0).astype(np.float32), (0, 0), 1) for each in source]
+        masks = [soft(np.asarray(each.labels) > 0, 1) for each in source]
         return {
             "source": stack_pixels(source) * 2 - 1,
             "target": stack_pixels(target) * 2 - 1,
