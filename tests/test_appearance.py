@@ -13,6 +13,7 @@ from skimage import data as samples
 
 import uda
 from uda.appearance import appearance_of
+from uda.appearance.stains import in_black_ink
 from uda.datasets.phantom import fluorescence_phantom, phantom_labels, stained_phantom
 from uda.evaluation.health import health_score
 from uda.inference.card import SHIPPED_FOLDER
@@ -208,3 +209,10 @@ def test_blotches_of_ink_are_not_taken_for_large_nuclei(nuclei, seed):
     stroke = cv2.GaussianBlur(np.float64(np.abs(y - 0.3 * x - 140) < 70), (0, 0), 4)
     ink = light((stroke * (1 + 0.3 * grain(y.shape, 7, seed)).clip(0.1))[..., None] * (1.4, 1.4, 1.4))
     assert np.mean(nuclei.predict(ink) > 0) < 0.01
+
+
+def test_a_blotch_in_black_ink_is_told_from_a_black_nucleus_on_glass_or_in_dark_tissue():
+    blotch = cv2.GaussianBlur(cv2.circle(np.zeros((96, 96)), (48, 48), 9, 1, cv2.FILLED), (0, 0), 3)
+    texture = np.random.default_rng(0).normal(0, 3, blotch.shape)
+    tiles = [np.dstack([np.uint8(each * (1 - blotch) + 20 * blotch)] * 3) for each in (60, 240, 60 + texture)]
+    assert [in_black_ink(np.array([[48, 48]]), tile)[0] for tile in tiles] == [True, False, False]

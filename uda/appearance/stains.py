@@ -64,6 +64,17 @@ def is_soot(colours: np.ndarray, tile: np.ndarray) -> np.ndarray:
     return (green + 8 < min(red, blue)) & (brightest < 90) & (np.ptp(colours, axis=1) < 0.15 * brightest + 3)
 
 
+def in_black_ink(places: np.ndarray, tile: np.ndarray) -> np.ndarray:
+    """Of (N, 2) places in a brightfield tile. All round them it is dark and out of focus, as no tissue is."""
+    colours = tile[places[:, 0], places[:, 1]]
+    inked = (colours.max(axis=1) < 60) & (np.ptp(colours, axis=1) < 8)
+    for index in np.flatnonzero(inked):
+        top, left = (places[index] - 24).clip(0)
+        around = tile[top : top + 48, left : left + 48, 1].astype(np.int16)
+        inked[index] = np.percentile(around, 75) < 100 and np.abs(np.diff(around, 2)).mean() < 2.2
+    return inked
+
+
 def stained_blobs(stain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pixels with much of a stain, and pixels with more of it than their surroundings, as pale nuclei have."""
     stain = cv2.GaussianBlur(stain, (0, 0), 1.5)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from uda.appearance import Appearance
-from uda.appearance.stains import GLASS, is_soot, tissue
+from uda.appearance.stains import GLASS, in_black_ink, is_soot, tissue
 from uda.console import say, track
 from uda.cores import ordered_map
 from uda.datasets.named import PIXEL_SIZE_AT_40X
@@ -171,6 +171,8 @@ class InstancePredictor(Predictor):
         kept &= 2 * runs.totals(on_tissue * runs.length, len(found)) > found.area
         middles = (np.column_stack([y, x]) * np.divide(tile.size, size)).astype(int)
         kept &= ~is_soot(pixels[middles[:, 0], middles[:, 1]], pixels)
+        if not raster.fluorescent:
+            kept &= ~in_black_ink(middles, pixels)
         if regions:
             kept &= regions.contain(y + window[0], x + window[1])
         if not len(found := found.only(kept)):
