@@ -145,6 +145,7 @@ def test_other_parts_alone_lower_the_loss_of_pdam(tiny, part, settings):
         losses[-1].backward()
         optimizer.step()
     assert losses[-1] < losses[0] - 0.02
+    assert all(each.grad is not None and each.grad.isfinite().all() for each in weights)
 
 
 def test_batch_norm_ends_with_the_statistics_of_the_target_alone(tiny):

@@ -92,7 +92,9 @@ def test_grey_he_and_fluorescence_are_segmented(nuclei, field):
     assert uda.evaluate(field[1], nuclei.predict(cv2.cvtColor(field[0], cv2.COLOR_RGB2GRAY)))["object_f1"] > 0.85
     glow, labels = fluorescence_phantom(np.random.default_rng(0), 300)
     assert uda.evaluate(labels, nuclei.predict(glow))["object_f1"] > 0.9
-    assert uda.evaluate(labels, uda.load("nuclei", stain="brightfield").predict(glow))["object_f1"] < 0.8
+    told = uda.load("nuclei", stain="brightfield")
+    assert nuclei.raster(glow).fluorescent and not told.raster(glow).fluorescent
+    assert uda.evaluate(labels, told.predict(glow))["object_f1"] < 0.8
 
 
 @pytest.mark.parametrize("zoom", [0.5, 1.6, 140 / 18])

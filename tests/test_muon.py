@@ -38,3 +38,12 @@ def test_steps_are_those_of_pytorchs_muon_and_adamw():
                 optimizer.step()
     assert torch.allclose(ours.bias, theirs.bias, atol=1e-6)
     assert (ours.weight - theirs.weight).norm() < 0.05 * (theirs.weight - start).norm()  # theirs is in bf16
+
+
+def test_a_frozen_group_stays_as_it_is_while_the_others_learn():
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8).requires_grad_(False), torch.nn.Linear(8, 8))
+    start, weights = copy.deepcopy(model), list(model.parameters())
+    groups = [{"params": [each], "orthogonal": each.ndim > 1, "lr": 0.01, "weight_decay": 0.1} for each in weights]
+    model(torch.ones(8)).sum().backward()
+    Muon(groups, (0.9, 0.99)).step()
+    assert list(map(torch.equal, weights, start.parameters())) == [True, True, False, False]

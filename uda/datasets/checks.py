@@ -15,9 +15,8 @@ from uda.errors import UserError
 from uda.io.digests import file_digest
 from uda.io.images import RGB, Source, StoredImage
 from uda.io.intensity import BRIGHTFIELD, choose_display, modality_of
-from uda.io.rasters import sample_of
-from uda.io.readers import open_source
-from uda.io.reading import check_size, reading
+from uda.io.rasters import open_sampled
+from uda.io.reading import check_size
 
 
 @dataclass
@@ -54,7 +53,7 @@ def survey(
     found = Survey(problems=list(dataset.problems) if labelled else [])
     digest, hashed = hashlib.sha256(), set()
     channel_problems: list[tuple[bool, str]] = []
-    opened = lru_cache(1)(_opened)  # an image's fields come one after another
+    opened = lru_cache(1)(open_sampled)  # an image's fields come one after another
     for sample in track(dataset.samples, f"Checking {dataset.name}"):
         shape = None
         try:
@@ -85,12 +84,6 @@ def _check_labelled_size(sample: Sample, shape: tuple[int, int]) -> None:
     except UserError as error:
         cure = "On a slide, give outlines, with a rectangle round each field that is labelled."
         raise UserError(f"{sample.image}: {error} {cure}") from error
-
-
-def _opened(path: Path) -> tuple[Source, StoredImage]:
-    source = open_source(path)
-    with reading(path):
-        return source, sample_of(source)
 
 
 def _survey_image(

@@ -46,8 +46,8 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            weights = [each for each in group["params"] if each.grad is not None]
-            (self._turn if group["orthogonal"] else self._adapt)(weights, group)
+            if weights := [each for each in group["params"] if each.grad is not None]:
+                (self._turn if group["orthogonal"] else self._adapt)(weights, group)
 
     def _kept(self, weights: list[Tensor], name: str, is_count: bool = False) -> list[Tensor]:
         for weight in weights:

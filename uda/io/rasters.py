@@ -122,10 +122,15 @@ def raster_of(image: StoredImage, modality: str = "auto", channel: str | None = 
     return raster
 
 
-def open_raster(path: Path, modality: str = "auto", channel: str | None = None) -> Raster:
+def open_sampled(path: Path) -> tuple[Source, StoredImage]:
     source = open_source(path)
     with reading(path):
-        sample = sample_of(source)
+        return source, sample_of(source)
+
+
+def open_raster(path: Path, modality: str = "auto", channel: str | None = None) -> Raster:
+    source, sample = open_sampled(path)
+    with reading(path):
         if not source.streams:
             return raster_of(sample, modality, channel)
         slide = Slide(path, source, choose_display(sample, modality, channel))

@@ -173,7 +173,9 @@ def finished(model: Any, data: TrainingData, labelled: PatchSource) -> tuple[nn.
         )
         record_peaks(model, batches(np.random.default_rng(cfg.SEED), 1)["images"].to(next(model.parameters()).device))
     if cfg.MODEL.ENCODER.TARGET_NORM and data.target:
-        chunks = [(chunk - model.pixel_mean) / model.pixel_std for chunk in _sample(data, model, NORM_IMAGES)]
+        from uda.modeling.detectron.pdam import normalize
+
+        chunks = [normalize(chunk, model.pixel_mean, model.pixel_std) for chunk in _sample(data, model, NORM_IMAGES)]
         update_bn(chunks, model.backbone)
     if cfg.MODEL.PCDF.PRUNE_BELOW:
         chunks = _sample(data, model, CALIBRATION_IMAGES)

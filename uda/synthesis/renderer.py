@@ -15,9 +15,9 @@ from uda.data.patches import Patch, by_area, cut, log_uniform, pick, random_wind
 from uda.synthesis.backgrounds import Background, unguided_background
 from uda.synthesis.placement import Layout, place_nuclei, random_population
 from uda.synthesis.restaining import browned, varied
-from uda.synthesis.roughening import depth_in_objects
 from uda.synthesis.stamps import cut_stamps, invented_stamps
 from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Lesson, Synthesizer
+from uda.synthesis.textures import depth_in_objects, displaced_grid
 
 POPULATIONS = 3
 LEAST_CONTRAST = 0.7  # optical density, summed over the three channels
@@ -77,8 +77,7 @@ class StainRenderer(Synthesizer):
     def _dent(self, rng: np.random.Generator, labels: np.ndarray) -> np.ndarray:
         """An elastic warp: cultured nuclei are smoother than sectioned ones."""
         size, amount = len(labels), np.float32(rng.uniform(0.1, 0.9))
-        steps = np.arange(size, dtype=np.float32)
-        x, y = (grid + amount * self._noise(rng, size, range(4, 6)) for grid in (steps, steps[:, None]))
+        x, y = displaced_grid(size, lambda: amount * self._noise(rng, size, range(4, 6)))
         return cv2.remap(labels, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
 
     def _chromatin(self, rng: np.random.Generator, layout: Layout) -> tuple[np.ndarray, np.ndarray]:

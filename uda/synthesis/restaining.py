@@ -5,7 +5,7 @@ import numpy as np
 
 from uda.appearance.stains import HED_FROM_RGB, RGB_FROM_HED, from_optical_density, optical_density
 from uda.data.patches import Patch, log_uniform
-from uda.synthesis.roughening import noise_field
+from uda.synthesis.textures import noise_field, soft
 
 HAEMATOXYLIN, EOSIN, DAB = RGB_FROM_HED.astype(np.float32)
 PALE_BLUE = np.array([0.75, 0.55, 0.25], np.float32)
@@ -14,10 +14,6 @@ PALE_BLUE = np.array([0.75, 0.55, 0.25], np.float32)
 def tinted(amount: np.ndarray, colour: np.ndarray) -> np.ndarray:
     """(H, W) and (3,) → (H, W, 3)."""
     return cv2.merge([amount * np.float32(part) for part in colour])
-
-
-def soft(mask: np.ndarray, sigma: float = 0.9) -> np.ndarray:
-    return cv2.GaussianBlur(mask.astype(np.float32), (0, 0), sigma)
 
 
 def varied(rng: np.random.Generator, colour: np.ndarray, spread: float = 0.12) -> np.ndarray:

@@ -7,22 +7,11 @@ stays solid.
 import cv2
 import numpy as np
 
-from uda.data.patches import Patch, cut, log_uniform, random_window
+from uda.data.patches import Patch
+from uda.synthesis.textures import depth_in_objects, displaced_grid, noise_field, soft
 
 BACKGROUND_GAIN = 0.3
 DISPLACED = 0.6  # of the clutter, by a nucleus
-CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-
-
-def depth_in_objects(labels: np.ndarray) -> np.ndarray:
-    """Each pixel's distance from its object's outline, in px."""
-    seams = cv2.morphologyEx(labels.astype(np.float32), cv2.MORPH_GRADIENT, CROSS) > 0
-    return cv2.distanceTransform(((labels > 0) & ~seams).view(np.uint8), cv2.DIST_L2, 3)
-
-
-def noise_field(rng: np.random.Generator, size: int, scales: tuple[float, float], stretch: float) -> np.ndarray:
-    noise = rng.standard_normal((128, 128), np.float32)
-    return cut(noise, random_window(rng, noise.shape, size, log_uniform(rng, scales), stretch), size, cv2.INTER_CUBIC)
 
 
 def roughen(rng: np.random.Generator, patch: Patch, clutter: float) -> Patch:
@@ -39,7 +28,7 @@ def roughen(rng: np.random.Generator, patch: Patch, clutter: float) -> Patch:
     gain[0] = BACKGROUND_GAIN
     # A nucleus glows a little beyond its outline.
     nearest = np.where(labels, labels, cv2.dilate(labels.astype(np.float32), np.ones((5, 5))).astype(int))
-    cover = cv2.GaussianBlur((labels > 0).astype(np.float32), (0, 0), rng.uniform(0.6, 1.3))
+    cover = soft(labels > 0, rng.uniform(0.6, 1.3))
     core = (depth_in_objects(labels) / rng.uniform(1.5, 3.5)).clip(0, 1)
     grain = (depth * (trait(0.04, 0.2, 0.035) + 0.14 * hollow))[nearest] * noise_field(rng, len(labels), (2, 5), 1.3)
     ink = ink * gain[nearest] * (1 - core * hollow[labels]) + cover * grain
@@ -53,11 +42,11 @@ def _clutter(rng: np.random.Generator, size: int) -> np.ndarray:
     def noise(finest: float, coarsest: float, stretch: float = 1) -> np.ndarray:
         return noise_field(rng, size, (finest, coarsest), stretch)
 
-    steps, waviness = np.arange(size, dtype=np.float32), np.float32(rng.uniform(2, 9))
-    x, y = (grid + waviness * noise(20, 40) for grid in (steps, steps[:, None]))
+    waviness = np.float32(rng.uniform(2, 9))
+    x, y = displaced_grid(size, lambda: waviness * noise(20, 40))
     fibres = cv2.remap(noise(7, 14, rng.uniform(2.6, 13)), x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
     membranes = np.exp(-np.square(noise(9, 22, 3) / rng.uniform(0.1, 0.25))) * (0.5 + 0.6 * noise(8, 20)).clip(0, 1.3)
     body = rng.uniform(0.4, 0.9) + 0.25 * noise(18, 45, 2) + rng.uniform(0.03, 0.15) * noise(2, 4)
     body += rng.uniform(0.05, 0.35) * fibres + rng.uniform(0, 0.8) * membranes
     solid = (3 * (noise(12, 40, 4) + 0.3 * fibres + rng.uniform(0.7, 2.2))).clip(0, 1)
-    return cv2.GaussianBlur((body * solid).clip(0, 1.6).astype(np.float32), (0, 0), 0.7)
+    return soft((body * solid).clip(0, 1.6), 0.7)

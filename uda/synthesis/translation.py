@@ -11,9 +11,9 @@ from uda.data.batches import stack_pixels
 from uda.data.crowding import pasted
 from uda.data.patches import Patch
 from uda.synthesis.cyclegan import CycleGAN
-from uda.synthesis.restaining import soft
 from uda.synthesis.roughening import roughen
 from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Course, Synthesizer
+from uda.synthesis.textures import soft
 
 CROWDED_SHARE = 0.35  # cultured nuclei seldom touch, and in one field are all of a size
 
