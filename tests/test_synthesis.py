@@ -4,16 +4,21 @@ import torch
 from helpers import save
 from scipy.ndimage import distance_transform_edt
 from skimage.color import rgb2hed
+from skimage.draw import disk
 from skimage.filters import threshold_otsu
 
 import uda
 from uda import UserError
+from uda.appearance.stains import from_optical_density, optical_density
 from uda.config.files import load_config
 from uda.data.batches import boxes_of
 from uda.data.crowding import pasted
 from uda.data.patches import Crops, Patch
-from uda.datasets.phantom import fluorescence_phantom, stained_phantom
+from uda.data.recolouring import palette_of, recoloured
+from uda.data.smoothing import smoothed_outlines
+from uda.datasets.phantom import fluorescence_phantom, phantom_labels, stained_phantom
 from uda.io.labels import read_labels
+from uda.io.masks import grow
 from uda.io.readers import read_stored
 from uda.pipeline.synthesis import judge_contrast
 from uda.synthesis.backgrounds import unguided_background
@@ -22,6 +27,7 @@ from uda.synthesis.cyclegan import CycleGAN, HistoryPool, InstanceNorm, stain_ag
 from uda.synthesis.inpainting import auxiliary_mask, inpaint_unlabelled
 from uda.synthesis.renderer import StainRenderer
 from uda.synthesis.roughening import roughen
+from uda.synthesis.translation import CycleGANSynthesizer
 from uda.tasks.instance import with_doubt
 
 PINK, PURPLE = (235, 190, 215), (80, 50, 130)
@@ -180,3 +186,48 @@ def test_synthesize_writes_a_dataset_that_inpaint_takes(cli, tiny, tmp_path, syn
     assert "already holds" in cli("inpaint", tmp_path / "made", "--output", tmp_path / "taken", status=1)
     cli("inpaint", tmp_path / "made", "--output", tmp_path / "clean")
     assert len(list((tmp_path / "clean/masks").iterdir())) == 6
+
+
+def test_recolouring_gives_the_mean_and_covariance_of_the_other_image():
+    rng = np.random.default_rng(0)
+    own, other = (
+        from_optical_density(rng.multivariate_normal(mean, mixing @ mixing.T, (240, 240)).astype(np.float32))
+        for mean, mixing in zip(
+            ([0.7, 1.0, 0.8], [1.3, 0.9, 0.7]), rng.uniform(0, 0.05, (2, 3, 3)) + 0.13 * np.eye(3), strict=True
+        )
+    )
+    got, wanted = (
+        optical_density(each).reshape(-1, 3) for each in (recoloured(Patch(own), palette_of(other), 1).pixels, other)
+    )
+    assert got.mean(axis=0) == pytest.approx(wanted.mean(axis=0), abs=0.01)
+    assert np.cov(got.T) == pytest.approx(np.cov(wanted.T), abs=0.002)
+    assert np.array_equal(recoloured(Patch(own), palette_of(other), 0).pixels, own)
+
+
+def test_smoothing_takes_a_spur_off_and_keeps_areas_neighbours_and_doubt():
+    labels = np.zeros((40, 70), np.int32)
+    labels[disk((20, 16), 10)], labels[disk((20, 50), 10)], labels[:3] = 1, 3, -1
+    round_ones = labels.copy()
+    labels[20, 24:33] = 1
+    smoothed = smoothed_outlines(labels)
+    assert not smoothed[20, 29:33].any()
+    assert np.sum(smoothed == 1) == pytest.approx(np.sum(labels == 1), rel=0.02)
+    assert np.array_equal(smoothed[:, 35:], labels[:, 35:])
+    assert uda.evaluate(round_ones.clip(0), smoothed.clip(0))["aji"] > 0.97
+
+
+@pytest.mark.parametrize("count", [4, 30])
+def test_the_cyclegan_sees_about_as_many_nuclei_as_the_target_has(count):
+    def drawn(seed, count):
+        labels = phantom_labels(np.random.default_rng(seed), 256, 11, count)
+        return Patch(np.where(labels[..., None] > 0, np.uint8([70, 40, 130]), np.uint8([235, 170, 210])), labels)
+
+    source, target = [drawn(seed, 60) for seed in range(3)], [drawn(seed, count) for seed in range(3, 6)]
+    source = [Patch(each.pixels[..., [1, 1, 1]], each.labels) for each in source]
+    settings = {"SYNTHESIS.CYCLEGAN": {"WIDTH": 4, "BLOCKS": 1, "COVERAGE": 1.0}}
+    synthesizer = CycleGANSynthesizer(load_config(None, settings), source, [Patch(each.pixels) for each in target])
+    made = [synthesizer.synthesize(np.random.default_rng(seed), 128) for seed in range(60)]
+    wanted = np.mean([each.labels > 0 for each in target])
+    assert np.mean([patch.labels > 0 for _, patch in made]) == pytest.approx(wanted, rel=0.3)
+    # What lost its label has gone from the image too.
+    assert max(np.mean(before[~grow(patch.labels != 0, 3)] < 150) for before, patch in made) < 0.001

@@ -57,6 +57,7 @@ DEFAULTS: dict[str, Any] = {
         "AUGMENTATION": 1.0,
         "RESTAINING": 0.0,  # the share of labelled patches that are given another stain
         "ARTEFACTS": 0.0,  # and that get ink, a fold, dust, red cells or stained membranes
+        "RECOLOURING": 0.0,  # and that take on the colours of another part of the target
     },
     "SYNTHESIS": {
         "NAME": "",  # a registered synthesizer; with none, the source is used as it is
@@ -79,6 +80,7 @@ DEFAULTS: dict[str, Any] = {
             "IDENTITY_WEIGHT": 5.0,
             "POLARITY_WEIGHT": 5.0,
             "CLUTTER": 0.0,  # above 0, source patches are cluttered this much, crowded and varied before translation
+            "COVERAGE": 0.0,  # above 0, their nuclei cover at most this many times what a patch of the target's do
         },
         "RENDERER": {
             "DIAMETERS": (12.0, 40.0),

@@ -1,4 +1,4 @@
-"""Real nuclei pasted among others, which makes crowds whose borders are known exactly."""
+"""Patches with more or fewer nuclei. Pasting some among others makes crowds whose borders are known exactly."""
 
 from dataclasses import dataclass, replace
 
@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 
 from uda.data.patches import Crops, Patch, pick, tidy
+from uda.io.masks import grow
 
 MOST_ON_OTHERS, MOST_HIDDEN = 0.25, 0.3  # of a pasted nucleus, and of one that it is pasted on
 SOFT_EDGE = 0.8
+GLOW = 3  # px around a fluorescent nucleus
 
 
 @dataclass(frozen=True)
@@ -42,3 +44,19 @@ def pasted(under: Patch, over: Patch) -> Patch:
     opacity = cv2.GaussianBlur(added.astype(np.float32), (0, 0), SOFT_EDGE)
     pixels = cv2.blendLinear(over.pixels, under.pixels, opacity, 1 - opacity)
     return Patch(pixels, tidy(np.where(added, new + old.max(), under.labels)))
+
+
+def coverage_of(patch: Patch) -> float:
+    return float(np.mean(np.asarray(patch.labels) > 0))
+
+
+def thinned(rng: np.random.Generator, patch: Patch, coverage: float) -> Patch:
+    """A patch with an even background, less enough of its nuclei that the rest cover about this share of it."""
+    assert patch.labels is not None
+    labels = patch.labels.clip(0)
+    if labels.all():
+        return patch
+    dropped = (rng.random(labels.max() + 1) * coverage_of(patch) > coverage)[labels] & (labels > 0)
+    gone = dropped | (grow(dropped, GLOW) & (labels == 0))
+    background = np.median(patch.pixels[labels == 0]).astype(np.uint8)
+    return Patch(np.where(gone[..., None], background, patch.pixels), tidy(patch.labels * ~gone))

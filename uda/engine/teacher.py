@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from fvcore.common.config import CfgNode
 from fvcore.common.registry import Registry
 from torch import nn
 
@@ -12,6 +13,7 @@ from uda.data.batches import SegmentationBatches
 from uda.data.corrections import Corrections
 from uda.data.crowding import Crowded
 from uda.data.patches import Crops, Patch, PatchSource, by_area
+from uda.data.smoothing import smoothed_outlines
 from uda.engine.processes import shared_map
 from uda.inference.predictor import Predictor
 from uda.synthesis.synthesizer import Lesson
@@ -19,6 +21,12 @@ from uda.tasks import Task
 
 STRETCH = 1.3
 TEACHER_RULE_REGISTRY = Registry("TEACHER_RULE")
+
+
+@TEACHER_RULE_REGISTRY.register()
+def smooth_outlines(cfg: CfgNode, pixels: np.ndarray, labels: np.ndarray, teacher: Predictor) -> np.ndarray:
+    """Otherwise a student learns its teacher's spurs, and adds its own."""
+    return smoothed_outlines(labels)
 
 
 @dataclass(kw_only=True)

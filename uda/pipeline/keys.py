@@ -10,7 +10,9 @@ from uda.io.digests import fingerprint
 from uda.pipeline import format1
 
 SAMPLING = ("SEED", "SCHEDULE", "DATA", "INPUT", "MODEL.PRECISION", "SYNTHESIS")
-ONLY_FOR_BATCHES = ("INPUT.SIZE", "INPUT.SIZE_FACTORS", "INPUT.AUGMENTATION", "INPUT.RESTAINING", "INPUT.ARTEFACTS")
+ONLY_FOR_BATCHES = tuple(
+    f"INPUT.{name}" for name in ("SIZE", "SIZE_FACTORS", "AUGMENTATION", "RESTAINING", "ARTEFACTS", "RECOLOURING")
+)
 
 
 class Key(tuple[str, ...]):

@@ -18,7 +18,8 @@ from uda.console import say
 from uda.data.batches import SegmentationBatches, stack_pixels
 from uda.data.corrections import Corrections
 from uda.data.crowding import Crowded
-from uda.data.patches import Crops, Patch, PatchSource, by_area
+from uda.data.patches import Crops, PatchSource, by_area
+from uda.data.recolouring import palettes_of
 from uda.engine.muon import Muon, is_hidden_kernel
 from uda.engine.processes import loader_workers, local_rank
 from uda.engine.schedules import one_cycle, step_decay
@@ -30,8 +31,8 @@ from uda.layers.pruning import prune
 from uda.layers.unet import record_peaks
 from uda.modeling.precision import choose_device, choose_dtype
 from uda.pipeline.inputs import TrainingData
-from uda.synthesis.artefacts import vary
 from uda.synthesis.synthesizer import Synthesizer
+from uda.synthesis.variety import Variety
 from uda.trained.loading import card_of, predictor_for
 from uda.trained.model_file import build_model, read_model
 
@@ -94,7 +95,7 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
         target_count=solver.TARGET_IMAGES,
         sizes=[round(cfg.INPUT.SIZE * factor / 32) * 32 for factor in cfg.INPUT.SIZE_FACTORS],
         augmentation=cfg.INPUT.AUGMENTATION,
-        vary=_variety(cfg),
+        vary=_variety(data),
         corrected=_corrected(data),
     )
     one_cycle_wanted, dtype = solver.LR_SCHEDULE == "one_cycle", choose_dtype(cfg.MODEL.PRECISION, device)
@@ -125,8 +126,10 @@ def _corrected(data: TrainingData) -> list[PatchSource]:
     return [Crowded(crops, teacher.PASTING)] * data.cfg.SOLVER.LABELLED_IMAGES
 
 
-def _variety(cfg: CfgNode) -> Callable[[np.random.Generator, Patch], Patch]:
-    return partial(vary, restaining=cfg.INPUT.RESTAINING, artefacts=cfg.INPUT.ARTEFACTS)
+def _variety(data: TrainingData) -> Variety:
+    shares = data.cfg.INPUT
+    palettes = palettes_of(data.target) if shares.RECOLOURING and data.target else []
+    return Variety(shares.RESTAINING, shares.ARTEFACTS, shares.RECOLOURING, palettes)
 
 
 def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype: torch.dtype) -> RoundTeacher:
@@ -169,7 +172,7 @@ def finished(model: Any, data: TrainingData, labelled: PatchSource) -> tuple[nn.
         target = Crops(data.target, cfg.INPUT.SCALES) if data.target else None
         half = CALIBRATION_IMAGES // 2
         batches = SegmentationBatches(
-            labelled, half, target, half, [CALIBRATION_SIDE], cfg.INPUT.AUGMENTATION, _variety(cfg)
+            labelled, half, target, half, [CALIBRATION_SIDE], cfg.INPUT.AUGMENTATION, _variety(data)
         )
         record_peaks(model, batches(np.random.default_rng(cfg.SEED), 1)["images"].to(next(model.parameters()).device))
     if cfg.MODEL.ENCODER.TARGET_NORM and data.target:

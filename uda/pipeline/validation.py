@@ -50,7 +50,7 @@ RULES: dict[str, Rule] = {
     "SYNTHESIS.INPAINT_WIDTH": _between(0, 64),
     "TEACHER.ROUNDS": _between(0),
     "MODEL.ENCODER.FROZEN_STAGES": _between(0, 4),
-    **dict.fromkeys(["TEACHER.PASTING", "INPUT.RESTAINING", "INPUT.ARTEFACTS"], _between(0, 1)),
+    **dict.fromkeys(["TEACHER.PASTING", "INPUT.RESTAINING", "INPUT.ARTEFACTS", "INPUT.RECOLOURING"], _between(0, 1)),
     "SYNTHESIS.RENDERER.SOURCE_SHARE": _between(0, 1),
     "DATA.STAIN": _one_of("auto", "any", *STAINS),
     "TEST.DIAMETER": _between(*RANGES["diameter"]),
@@ -64,7 +64,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(
         ["SOLVER.MAX_ITER", "SOLVER.SOURCE_IMAGES", "SOLVER.TARGET_IMAGES", "SOLVER.LABELLED_IMAGES"], _between(1)
     ),
-    **dict.fromkeys(["SOLVER.BASE_LR", "SYNTHESIS.CYCLEGAN.LR"], _between(0)),
+    **dict.fromkeys(["SOLVER.BASE_LR", "SYNTHESIS.CYCLEGAN.LR", "SYNTHESIS.CYCLEGAN.COVERAGE"], _between(0)),
     "SOLVER.OPTIMIZER": _one_of("adamw", "muon", "sgd"),
     "SOLVER.LR_SCHEDULE": _one_of("one_cycle", "steps"),
     "MODEL.DENSE.WIDTHS": (lambda value: len(value) == 4 and 0 < min(value) <= max(value) <= 1024, "4 counts to 1024"),

@@ -8,7 +8,7 @@ import numpy as np
 from uda.appearance.stains import from_optical_density, optical_density
 from uda.data.patches import Patch, log_uniform, pick, tidy
 from uda.io.masks import DOUBTFUL
-from uda.synthesis.restaining import DAB, restained, tinted, varied
+from uda.synthesis.restaining import DAB, tinted, varied
 from uda.synthesis.textures import noise_field, soft
 
 INKS = np.array([(1.9, 0.5, 0.7), (1.9, 1.3, 0.3), (1.4, 1.4, 1.4), (0.2, 1.6, 1.2), (1.6, 0.6, 1.5)])
@@ -99,12 +99,3 @@ def with_artefact(rng: np.random.Generator, patch: Patch) -> Patch:
     assert patch.labels is not None
     density, labels = pick(rng, ARTEFACTS)(rng, optical_density(patch.pixels), patch.labels)
     return Patch(from_optical_density(density), tidy(labels))
-
-
-def vary(rng: np.random.Generator, patch: Patch, restaining: float, artefacts: float) -> Patch:
-    """The last two are the shares of labelled patches that get each."""
-    if patch.labels is not None and restaining and rng.random() < restaining:
-        patch = restained(rng, patch)
-    if patch.labels is not None and artefacts and rng.random() < artefacts:
-        patch = with_artefact(rng, patch)
-    return patch

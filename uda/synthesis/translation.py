@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
+import cv2
 import numpy as np
 import torch
 from fvcore.common.config import CfgNode
 from torch import Tensor
 
+from uda.cores import ordered_map
 from uda.data.batches import stack_pixels
-from uda.data.crowding import pasted
+from uda.data.crowding import coverage_of, pasted, thinned
 from uda.data.patches import Patch
 from uda.synthesis.cyclegan import CycleGAN
 from uda.synthesis.roughening import roughen
@@ -16,6 +18,15 @@ from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Course, Synthesizer
 from uda.synthesis.textures import soft
 
 CROWDED_SHARE = 0.35  # cultured nuclei seldom touch, and in one field are all of a size
+TOO_SPARSE = 0.8  # of the coverage wanted
+BLOCK = 128
+
+
+def stained_shares(image: Patch) -> np.ndarray:
+    """The share of each block that looks like nuclei."""
+    blobs = np.logical_and(*image.appearance.blobs(image.pixels)).astype(np.float32)
+    height, width = (max(1, round(side / BLOCK)) for side in blobs.shape)
+    return cv2.resize(blobs, (width, height), interpolation=cv2.INTER_AREA).ravel()
 
 
 def hold_then_fade(progress: float) -> float:
@@ -32,6 +43,8 @@ class CycleGANSynthesizer(Synthesizer):
         settings = cfg.SYNTHESIS.CYCLEGAN
         self.size, self.batch_size, self.steps, self.rate = settings.SIZE, settings.BATCH, settings.STEPS, settings.LR
         self.clutter = settings.CLUTTER if cfg.INPUT.INVERT_FLUORESCENCE else 0.0
+        shares = ordered_map(stained_shares, target if settings.COVERAGE else [])
+        self.coverages = settings.COVERAGE * np.concatenate([np.empty(0), *shares])
         self.network = CycleGAN(
             width=settings.WIDTH,
             blocks=settings.BLOCKS,
@@ -70,10 +83,12 @@ class CycleGANSynthesizer(Synthesizer):
 
     def _draw_source(self, rng: np.random.Generator, size: int) -> Patch:
         patch = self.source.draw(rng, size)
-        if not self.clutter:
-            return patch
-        crowded = pasted(patch, self.source.draw(rng, size)) if rng.random() < CROWDED_SHARE else patch
-        return roughen(rng, crowded, self.clutter)
+        # Given more nuclei than the target has, the generator paints some as stroma, which is then taught as nuclei.
+        wanted = rng.choice(self.coverages) if len(self.coverages) else 0
+        if (self.clutter and rng.random() < CROWDED_SHARE) or coverage_of(patch) < TOO_SPARSE * wanted:
+            patch = pasted(patch, self.source.draw(rng, size))
+        patch = thinned(rng, patch, wanted) if len(self.coverages) else patch
+        return roughen(rng, patch, self.clutter) if self.clutter else patch
 
     @torch.no_grad()
     def synthesize(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, Patch]:
