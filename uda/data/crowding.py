@@ -58,5 +58,5 @@ def thinned(rng: np.random.Generator, patch: Patch, coverage: float) -> Patch:
         return patch
     dropped = (rng.random(labels.max() + 1) * coverage_of(patch) > coverage)[labels] & (labels > 0)
     gone = dropped | (grow(dropped, GLOW) & (labels == 0))
-    background = np.median(patch.pixels[labels == 0]).astype(np.uint8)
+    background = np.median(patch.pixels[labels == 0], axis=0).astype(np.uint8)
     return Patch(np.where(gone[..., None], background, patch.pixels), tidy(patch.labels * ~gone))

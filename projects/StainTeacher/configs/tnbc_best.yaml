@@ -1,0 +1,2 @@
+_BASE_: best.yaml
+DATA: {TARGET: "tnbc:train", TEST: "tnbc:test"}
