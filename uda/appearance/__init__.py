@@ -46,6 +46,10 @@ class Appearance:
         dark, pale = np.any([stained_blobs(stain) for stain in self.evidence(pixels)], axis=0)
         return dark, pale
 
+    def likely_nuclei(self, pixels: np.ndarray) -> np.ndarray:
+        """Pixels in both kinds of blob."""
+        return np.logical_and(*self.blobs(pixels))
+
     @property
     def measures(self) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
         """What gives the planes whose means over a nucleus go into its row."""

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from uda.data.patches import Crops, Patch, pick, tidy
-from uda.io.masks import grow
+from uda.io.masks import grow, soft
 
 MOST_ON_OTHERS, MOST_HIDDEN = 0.25, 0.3  # of a pasted nucleus, and of one that it is pasted on
 SOFT_EDGE = 0.8
@@ -41,7 +41,7 @@ def pasted(under: Patch, over: Patch) -> Patch:
     hidden[0] = False
     fits[new[hidden[old]]] = False
     added = fits[new]
-    opacity = cv2.GaussianBlur(added.astype(np.float32), (0, 0), SOFT_EDGE)
+    opacity = soft(added, SOFT_EDGE)
     pixels = cv2.blendLinear(over.pixels, under.pixels, opacity, 1 - opacity)
     return Patch(pixels, tidy(np.where(added, new + old.max(), under.labels)))
 

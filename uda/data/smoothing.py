@@ -1,8 +1,9 @@
 """Smoother outlines for pseudo-labels."""
 
-import cv2
 import numpy as np
 from scipy.ndimage import find_objects
+
+from uda.io.masks import soft
 
 SMOOTHING = 0.1  # of the square root of an object's area
 MARGIN = 6
@@ -17,7 +18,7 @@ def smoothed_outlines(labels: np.ndarray) -> np.ndarray:
         around = tuple(slice(max(0, side.start - MARGIN), side.stop + MARGIN) for side in box)
         inside = labels[around] == value
         area = np.count_nonzero(inside)
-        depth = cv2.GaussianBlur(inside.astype(np.float32), (0, 0), SMOOTHING * area**0.5)
+        depth = soft(inside, SMOOTHING * area**0.5)
         depth -= np.partition(depth, -area, axis=None)[-area]
         won = depth > deepest[around]
         smoothed[around][won], deepest[around][won] = value, depth[won]

@@ -19,6 +19,10 @@ def grow(mask: np.ndarray, radius: int) -> np.ndarray:
     return cv2.dilate(mask.astype(np.uint8), disk).view(bool)
 
 
+def soft(mask: np.ndarray, sigma: float = 0.9) -> np.ndarray:
+    return cv2.GaussianBlur(mask.astype(np.float32), (0, 0), sigma)
+
+
 def renumber(labels: np.ndarray) -> np.ndarray:
     """Number the objects 1…n, keeping their order and keeping 0 as background."""
     if labels.max(initial=0) > 4 * labels.size:

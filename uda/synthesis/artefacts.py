@@ -7,9 +7,9 @@ import numpy as np
 
 from uda.appearance.stains import from_optical_density, optical_density
 from uda.data.patches import Patch, log_uniform, pick, tidy
-from uda.io.masks import DOUBTFUL
+from uda.io.masks import DOUBTFUL, soft
 from uda.synthesis.restaining import DAB, tinted, varied
-from uda.synthesis.textures import noise_field, soft
+from uda.synthesis.textures import noise_field
 
 INKS = np.array([(1.9, 0.5, 0.7), (1.9, 1.3, 0.3), (1.4, 1.4, 1.4), (0.2, 1.6, 1.2), (1.6, 0.6, 1.5)])
 BLOOD = np.array([0.2, 1.3, 0.95])

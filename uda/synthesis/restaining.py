@@ -5,7 +5,8 @@ import numpy as np
 
 from uda.appearance.stains import HED_FROM_RGB, RGB_FROM_HED, from_optical_density, optical_density
 from uda.data.patches import Patch, log_uniform
-from uda.synthesis.textures import noise_field, soft
+from uda.io.masks import soft
+from uda.synthesis.textures import noise_field
 
 HAEMATOXYLIN, EOSIN, DAB = RGB_FROM_HED.astype(np.float32)
 PALE_BLUE = np.array([0.75, 0.55, 0.25], np.float32)

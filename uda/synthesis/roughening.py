@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from uda.data.patches import Patch
-from uda.synthesis.textures import depth_in_objects, displaced_grid, noise_field, soft
+from uda.io.masks import soft
+from uda.synthesis.textures import depth_in_objects, displaced_grid, noise_field
 
 BACKGROUND_GAIN = 0.3
 DISPLACED = 0.6  # of the clutter, by a nucleus

@@ -1,4 +1,4 @@
-"""Soft masks, noise and warps, which the synthesizers draw with."""
+"""Depth, noise and warps, which the synthesizers draw with."""
 
 from collections.abc import Callable
 
@@ -8,10 +8,6 @@ import numpy as np
 from uda.data.patches import cut, log_uniform, random_window
 
 CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-
-
-def soft(mask: np.ndarray, sigma: float = 0.9) -> np.ndarray:
-    return cv2.GaussianBlur(mask.astype(np.float32), (0, 0), sigma)
 
 
 def depth_in_objects(labels: np.ndarray) -> np.ndarray:

@@ -12,10 +12,10 @@ from uda.cores import ordered_map
 from uda.data.batches import stack_pixels
 from uda.data.crowding import coverage_of, pasted, thinned
 from uda.data.patches import Patch
+from uda.io.masks import soft
 from uda.synthesis.cyclegan import CycleGAN
 from uda.synthesis.roughening import roughen
 from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Course, Synthesizer
-from uda.synthesis.textures import soft
 
 CROWDED_SHARE = 0.35  # cultured nuclei seldom touch, and in one field are all of a size
 TOO_SPARSE = 0.8  # of the coverage wanted
@@ -24,7 +24,7 @@ BLOCK = 128
 
 def stained_shares(image: Patch) -> np.ndarray:
     """The share of each block that looks like nuclei."""
-    blobs = np.logical_and(*image.appearance.blobs(image.pixels)).astype(np.float32)
+    blobs = image.appearance.likely_nuclei(image.pixels).astype(np.float32)
     height, width = (max(1, round(side / BLOCK)) for side in blobs.shape)
     return cv2.resize(blobs, (width, height), interpolation=cv2.INTER_AREA).ravel()
 

@@ -80,7 +80,7 @@ class InstanceTask(Task[InstancePredictor]):
         self, predictor: InstancePredictor, pixels: np.ndarray, appearance: Appearance, keep: float, doubt: float
     ) -> PseudoLabels:
         mosaic = predictor.find_nuclei(ArrayRaster(pixels), zoom=1.0)
-        found, suspect = mosaic.labels(), np.logical_and(*appearance.blobs(pixels))
+        found, suspect = mosaic.labels(), appearance.likely_nuclei(pixels)
         return PseudoLabels(with_doubt(found, mosaic.scores(), keep, suspect), (found > 0) | suspect)
 
     def health(self, predictor: InstancePredictor, pixels: np.ndarray, appearance: Appearance) -> dict[str, float]:
