@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from skimage.measure import regionprops_table
 
 import uda
 from uda.datasets.phantom import stained_phantom
+from uda.inference.backend import Objects
 from uda.inference.instances import InstancePredictor
 from uda.inference.tiling import plan_tiles
 from uda.io.labels import read_labels
@@ -115,6 +117,19 @@ def test_blank_images_hold_nothing(model, field):
         found = model.predict(half)
         assert not found[:, 305:].any()
         assert aji(field[1][:, :280], found[:, :280]) > 0.6
+
+
+def test_a_nucleus_as_clear_as_glass_inside_is_kept_and_a_detection_on_glass_is_not():
+    pixels, labels = np.full((128, 128, 3), 240, np.uint8), np.zeros((128, 128), np.int32)
+    pixels[:, :64] = 220, 150, 190
+    for value, centre in enumerate([(30, 30), (100, 30), (76, 90), (105, 100)], 1):
+        cv2.circle(labels, centre, 13, value, cv2.FILLED)
+    pixels[labels == 1] = 240
+    for centre in ((30, 30), (100, 30)):
+        cv2.circle(pixels, centre, 11, (90, 50, 130), 2)
+    backend = SimpleNamespace(grid=16, threaded=False, find=lambda *_: Objects(labels, np.ones(4, np.float32)))
+    found = InstancePredictor(uda.load("nuclei").card, backend).predict(pixels, 0.25)
+    assert same_objects(found, labels * (labels <= 2))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 300), (61, 47)])

@@ -164,7 +164,7 @@ class InstancePredictor(Predictor):
         runs, (y, x) = found.runs, found.centre
         slack = np.array([-1, -1, 1, 1]) * SEAM_SLACK
         top, left, bottom, right = (np.subtract(tile.core, tile.window[:2] * 2) + slack) * size[0] / tile.size[0]
-        on_tissue = resize_labels(allowed.view(np.uint8), *size)[runs.row, runs.column + runs.length // 2]
+        on_tissue = _on_tissue(runs, resize_labels(allowed.view(np.uint8), *size))
         least_score = self.card.score_threshold if wanted.least_score is None else wanted.least_score
         kept = (scores > least_score) & (found.area >= SMALLEST_AREA)
         kept &= (y >= top) & (x >= left) & (y < bottom) & (x < right)
@@ -195,6 +195,12 @@ def _values_at(
         stored = raster.read_channels(window).reshape(-1, len(raster.channels)).take(places, axis=0)
         values += list(np.nan_to_num(stored, posinf=0, neginf=0).T[:, None])
     return values
+
+
+def _on_tissue(runs: Runs, allowed: np.ndarray) -> np.ndarray:
+    """Of each run. A vesicular nucleus can be as clear as glass inside, so a stained rim is enough."""
+    first, middle, last = (allowed[runs.row, runs.column + along] for along in (0, runs.length // 2, runs.length - 1))
+    return middle | (first & last)
 
 
 def _is_glass(raster: Raster, window: Window) -> bool:
