@@ -12,7 +12,7 @@ from uda import UserError
 from uda.appearance.stains import from_optical_density, optical_density
 from uda.config.files import load_config
 from uda.data.batches import boxes_of
-from uda.data.crowding import pasted
+from uda.data.crowding import pasted, with_decoys
 from uda.data.patches import Crops, Patch
 from uda.data.recolouring import palette_of, recoloured
 from uda.data.smoothing import smoothed_outlines
@@ -168,6 +168,20 @@ def test_pasted_nuclei_bring_their_pixels_and_hide_no_nucleus():
     assert np.abs(crowd.pixels[added].astype(int) - over.pixels[added]).max() <= 1
     far = distance_transform_edt(over.labels == 0) > 4
     assert np.array_equal(crowd.pixels[far], under.pixels[far])
+
+
+def test_decoys_bring_only_background_and_cover_no_nucleus_and_nothing_doubtful():
+    under, over, shapes = (stained_phantom(np.random.default_rng(seed), 128)[1] for seed in range(3))
+    under[:20] = over[-20:] = -1
+    red_on_green = np.uint8(np.where(over[..., None] != 0, (255, 0, 0), (0, 255, 0)))
+    black = np.zeros_like(red_on_green)
+    patch = with_decoys(Patch(black, under), Patch(red_on_green, over), Patch(black, shapes))
+    assert np.array_equal(patch.labels, under)
+    assert patch.pixels[..., 0].max() == 0
+    assert patch.pixels[..., 1][under != 0].max() < 15
+    free = (distance_transform_edt(shapes > 0) > 3) & (distance_transform_edt((under == 0) & (over == 0)) > 7)
+    assert patch.pixels[..., 1][free].min() > 250
+    assert not patch.pixels[distance_transform_edt(shapes == 0) > 4].any()
 
 
 def test_doubt_is_never_taught_as_background():

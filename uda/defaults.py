@@ -100,10 +100,12 @@ DEFAULTS: dict[str, Any] = {
         "KEEP_SCORES": (0.5, 0.75),  # in the first and the last round; detections above it are taught
         "DOUBT_SCORES": (0.2, 0.45),  # between the two, they are ignored
         "IGNORE_DOUBTFUL": True,
+        "SMOOTH_OUTLINES": False,  # of pseudo-labels; otherwise a student learns its teacher's spurs, and adds its own
         "GUIDE_INPAINTING": True,
         "FADES": (1.0, 1.0, 0.7, 0.5),  # a copy of each image for each share of its nuclei's contrast
         "SCALES": (0.8, 1.4),
         "PASTING": 0.0,  # the share of real patches that get more of their image's nuclei pasted in
+        "DECOYS": 0.0,  # and that get its background pasted in, in the shapes of nuclei
     },
     "MODEL": {
         "META_ARCHITECTURE": "PDAM",

@@ -1,6 +1,7 @@
 """Patches with more or fewer nuclei. Pasting some among others makes crowds whose borders are known exactly."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -10,20 +11,23 @@ from uda.io.masks import grow, soft
 
 MOST_ON_OTHERS, MOST_HIDDEN = 0.25, 0.3  # of a pasted nucleus, and of one that it is pasted on
 SOFT_EDGE = 0.8
-GLOW = 3  # px around a fluorescent nucleus
+GLOW = 3  # px around a nucleus that still show it
 
 
 @dataclass(frozen=True)
 class Crowded:
     crops: Crops
     share: float  # of the patches
+    decoy_share: float = 0.0
 
     def draw(self, rng: np.random.Generator, size: int) -> Patch:
-        if not self.share:
+        if not (self.share or self.decoy_share):
             return self.crops.draw(rng, size)
-        one_image = replace(self.crops, images=[pick(rng, self.crops.images)])
-        patch = one_image.draw(rng, size)
-        return pasted(patch, one_image.draw(rng, size)) if rng.random() < self.share else patch
+        crop = partial(replace(self.crops, images=[pick(rng, self.crops.images)]).draw, rng, size)
+        patch = crop()
+        if self.decoy_share and rng.random() < self.decoy_share:
+            patch = with_decoys(patch, crop(), crop())
+        return pasted(patch, crop()) if rng.random() < self.share else patch
 
 
 def pasted(under: Patch, over: Patch) -> Patch:
@@ -41,9 +45,19 @@ def pasted(under: Patch, over: Patch) -> Patch:
     hidden[0] = False
     fits[new[hidden[old]]] = False
     added = fits[new]
-    opacity = soft(added, SOFT_EDGE)
-    pixels = cv2.blendLinear(over.pixels, under.pixels, opacity, 1 - opacity)
-    return Patch(pixels, tidy(np.where(added, new + old.max(), under.labels)))
+    return Patch(_blended(under, over, added), tidy(np.where(added, new + old.max(), under.labels)))
+
+
+def with_decoys(under: Patch, over: Patch, shapes: Patch) -> Patch:
+    """`under` with background of `over` cut to the shapes of nuclei, so that no pasted edge gives a nucleus away."""
+    assert under.labels is not None and over.labels is not None and shapes.labels is not None
+    decoys = (shapes.labels > 0) & ~grow(over.labels != 0, GLOW) & ~grow(under.labels != 0, 1)
+    return Patch(_blended(under, over, decoys), under.labels)
+
+
+def _blended(under: Patch, over: Patch, where: np.ndarray) -> np.ndarray:
+    opacity = soft(where, SOFT_EDGE)
+    return cv2.blendLinear(over.pixels, under.pixels, opacity, 1 - opacity)
 
 
 def coverage_of(patch: Patch) -> float:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from fvcore.common.config import CfgNode
 from fvcore.common.registry import Registry
 from torch import nn
 
@@ -23,12 +22,6 @@ STRETCH = 1.3
 TEACHER_RULE_REGISTRY = Registry("TEACHER_RULE")
 
 
-@TEACHER_RULE_REGISTRY.register()
-def smooth_outlines(cfg: CfgNode, pixels: np.ndarray, labels: np.ndarray, teacher: Predictor) -> np.ndarray:
-    """Otherwise a student learns its teacher's spurs, and adds its own."""
-    return smoothed_outlines(labels)
-
-
 @dataclass(kw_only=True)
 class RoundTeacher:
     task: Task
@@ -41,9 +34,11 @@ class RoundTeacher:
     keep_scores: Sequence[float]
     doubt_scores: Sequence[float]
     ignore_doubtful: bool
+    smooth_outlines: bool
     fades: Sequence[float]
     scales: Sequence[float]
     pasting: float
+    decoys: float
     corrections: Corrections
     rule: Callable[[np.ndarray, np.ndarray, Predictor], np.ndarray] | None  # (pixels, labels, teacher) → labels
 
@@ -56,6 +51,7 @@ class RoundTeacher:
 
         def label(image: Patch) -> tuple[Lesson, list[Patch]]:
             found, possible = self.task.pseudo_labels(predictor, image.pixels, image.appearance, keep, doubt)
+            found = smoothed_outlines(found) if self.smooth_outlines else found
             found = self.corrections.over(image, self.rule(image.pixels, found, predictor) if self.rule else found)
             lesson = Lesson(image.pixels, found, possible | (found > 0), image.appearance)
             labels = lesson.labels if self.ignore_doubtful else lesson.labels.clip(0)
@@ -64,10 +60,11 @@ class RoundTeacher:
         taught = shared_map(label, self.target, f"Teacher, round {round_index + 1}")
         images = [image for _, versions in taught for image in versions]
         images = by_area(images, [image.pixels for image in images])
+        crops = Crops(images, self.scales, STRETCH, whole=self.task.whole_images)
         return replace(
             self.batches,
             source=self.source_for([lesson for lesson, _ in taught]),
-            target=Crowded(Crops(images, self.scales, STRETCH, whole=self.task.whole_images), self.pasting),
+            target=Crowded(crops, self.pasting, self.decoys),
         )
 
 

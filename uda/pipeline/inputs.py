@@ -15,6 +15,7 @@ from uda.config.effects import aligns_features, task_of
 from uda.console import say
 from uda.data.loading import LabelledImages, Reading, load_unlabelled
 from uda.data.patches import Patch
+from uda.data.recolouring import Palette, palettes_of
 from uda.data.scale import nuclear_width
 from uda.datasets.checks import Survey, survey
 from uda.datasets.fields import in_fields
@@ -95,6 +96,10 @@ class TrainingData:
             return []
         reading = self.reading("target", self.cfg.DATA.TARGET_ZOOM)
         return list(LabelledImages(self.labelled_files, reading, self.task.read_labels))
+
+    @cached_property
+    def palettes(self) -> list[Palette]:
+        return palettes_of(self.target) if self.cfg.INPUT.RECOLOURING and self.target else []
 
     @cached_property
     def target(self) -> list[Patch]:

@@ -19,7 +19,6 @@ from uda.data.batches import SegmentationBatches, stack_pixels
 from uda.data.corrections import Corrections
 from uda.data.crowding import Crowded
 from uda.data.patches import Crops, PatchSource, by_area
-from uda.data.recolouring import palettes_of
 from uda.engine.muon import Muon, is_hidden_kernel
 from uda.engine.processes import loader_workers, local_rank
 from uda.engine.schedules import one_cycle, step_decay
@@ -123,13 +122,12 @@ def _corrected(data: TrainingData) -> list[PatchSource]:
         return []
     images, teacher = by_area(data.labelled, [image.pixels for image in data.labelled]), data.cfg.TEACHER
     crops = Crops(images, teacher.SCALES, STRETCH, whole=data.task.whole_images)
-    return [Crowded(crops, teacher.PASTING)] * data.cfg.SOLVER.LABELLED_IMAGES
+    return [Crowded(crops, teacher.PASTING, teacher.DECOYS)] * data.cfg.SOLVER.LABELLED_IMAGES
 
 
 def _variety(data: TrainingData) -> Variety:
     shares = data.cfg.INPUT
-    palettes = palettes_of(data.target) if shares.RECOLOURING and data.target else []
-    return Variety(shares.RESTAINING, shares.ARTEFACTS, shares.RECOLOURING, palettes)
+    return Variety(shares.RESTAINING, shares.ARTEFACTS, shares.RECOLOURING, data.palettes)
 
 
 def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype: torch.dtype) -> RoundTeacher:
@@ -149,9 +147,11 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
         keep_scores=settings.KEEP_SCORES,
         doubt_scores=settings.DOUBT_SCORES,
         ignore_doubtful=settings.IGNORE_DOUBTFUL,
+        smooth_outlines=settings.SMOOTH_OUTLINES,
         fades=(1.0,) if data.task.whole_images else settings.FADES,
         scales=settings.SCALES,
         pasting=settings.PASTING,
+        decoys=settings.DECOYS,
         rule=partial(TEACHER_RULE_REGISTRY.get(settings.RULE), cfg) if settings.RULE else None,
         corrections=Corrections(data.labelled),
     )
