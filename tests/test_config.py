@@ -20,7 +20,9 @@ def test_shipped_studies_have_distinct_valid_rows(name):
     assert reference in {row for _, row, _ in plan}
 
 
-@pytest.mark.parametrize("name", ["pdam/{}_cpu", "stainteacher/{}_cpu", "stainteacher/{}_dense"])
+@pytest.mark.parametrize(
+    "name", ["pdam/{}_cpu", "stainteacher/{}_cpu", "stainteacher/{}_dense", "stainteacher/{}_best"]
+)
 def test_both_targets_share_one_recipe(name):
     tnbc, kumar = (as_plain(load_config(name.format(target))) for target in ("tnbc", "kumar"))
     assert [key for key in tnbc if tnbc[key] != kumar[key]] == ["DATA"]

@@ -132,3 +132,16 @@ def test_a_key_of_the_other_kind_of_model_is_refused_or_chooses_that_kind(tiny, 
     assert "no effect" in cli(*train, "--config", "stainteacher/dense", "MODEL.ENCODER.NAME", "resnet34", status=1)
     assert "no effect" in cli(*train, "--config", tiny, "MODEL.DENSE.WIDTHS", "[1, 2, 3, 4]", status=1)
     assert "recipe is stainteacher/cpu" in cli(*train, "MODEL.ENCODER.NAME", "resnet34", status=1)
+
+
+def test_the_teacher_takes_the_mask_threshold_of_prediction_unless_it_has_its_own(dense, tmp_path):
+    def train(name, teacher, test):
+        settings = {"TEACHER.MASK_THRESHOLD": teacher, "TEST.MASK_THRESHOLD": test}
+        settings |= {"SOLVER.MAX_ITER": 3, "MODEL.DEVICE": "cpu"}
+        uda.train(tmp_path / name, init=dense, target=dense.parent / "target", settings=settings)
+        return tmp_path / name
+
+    own, shared, low = train("own", 0.7, 0.4), train("shared", 0.0, 0.7), train("low", 0.0, 0.4)
+    assert same_weights(own, shared)
+    assert not same_weights(own, low)
+    assert uda.load(own).card.mask_threshold == 0.4

@@ -97,6 +97,7 @@ DEFAULTS: dict[str, Any] = {
         "EARLIEST_STEP": 0,  # no round comes before it, however short the schedule
         "RULE": "",  # a registered function that revises each image's pseudo-labels
         "VIEWS": 2,
+        "MASK_THRESHOLD": 0.0,  # of pseudo-labels, or 0 for TEST's. If it is low, outlines swell from round to round
         "KEEP_SCORES": (0.5, 0.75),  # in the first and the last round; detections above it are taught
         "DOUBT_SCORES": (0.2, 0.45),  # between the two, they are ignored
         "IGNORE_DOUBTFUL": True,

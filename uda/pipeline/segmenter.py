@@ -136,7 +136,8 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
     rounds = min(settings.ROUNDS, max(1, round(settings.ROUNDS * cfg.SCHEDULE**0.5)))
     first = max(settings.START, settings.EARLIEST_STEP / steps, CORRECTIONS_FIRST * bool(data.labelled))
     starts = np.linspace(first, 1, rounds, endpoint=False) * steps
-    card = replace(card_of(cfg), views=settings.VIEWS)
+    mask_threshold = settings.MASK_THRESHOLD or cfg.TEST.MASK_THRESHOLD
+    card = replace(card_of(cfg), views=settings.VIEWS, mask_threshold=mask_threshold)
     return RoundTeacher(
         task=data.task,
         target=data.target,

@@ -50,7 +50,7 @@ RULES: dict[str, Rule] = {
     "SYNTHESIS.INPAINT_WIDTH": _between(0, 64),
     "TEACHER.ROUNDS": _between(0),
     "MODEL.ENCODER.FROZEN_STAGES": _between(0, 4),
-    **dict.fromkeys(["TEACHER.PASTING", "TEACHER.DECOYS"], _between(0, 1)),
+    **dict.fromkeys(["TEACHER.PASTING", "TEACHER.DECOYS", "TEACHER.MASK_THRESHOLD"], _between(0, 1)),
     **dict.fromkeys(["INPUT.RESTAINING", "INPUT.ARTEFACTS", "INPUT.RECOLOURING"], _between(0, 1)),
     "SYNTHESIS.RENDERER.SOURCE_SHARE": _between(0, 1),
     "DATA.STAIN": _one_of("auto", "any", *STAINS),
