@@ -12,7 +12,7 @@ from helpers import same_weights, save
 from skimage import data as samples
 
 import uda
-from uda.appearance import appearance_of
+from uda.appearance import Appearance, appearance_of
 from uda.appearance.stains import in_black_ink
 from uda.datasets.phantom import fluorescence_phantom, phantom_labels, stained_phantom
 from uda.evaluation.health import health_score
@@ -21,6 +21,7 @@ from uda.io.images import from_array
 from uda.io.intensity import modality_of
 from uda.io.rasters import open_raster
 from uda.pipeline import run as pipeline
+from uda.synthesis.backgrounds import unguided_background
 from uda.tasks import INSTANCE
 from uda.trained.loading import export_onnx
 
@@ -218,3 +219,10 @@ def test_a_blotch_in_black_ink_is_told_from_a_black_nucleus_on_glass_or_in_dark_
     texture = np.random.default_rng(0).normal(0, 3, blotch.shape)
     tiles = [np.dstack([np.uint8(each * (1 - blotch) + 20 * blotch)] * 3) for each in (60, 240, 60 + texture)]
     assert [in_black_ink(np.array([[48, 48]]), tile)[0] for tile in tiles] == [True, False, False]
+
+
+def test_dim_fluorescent_nuclei_beside_saturated_ones_are_erased_from_the_backgrounds():
+    labels = phantom_labels(np.random.default_rng(0), 256, 11, 30)
+    glow = np.where(labels % 5 == 1, 255, np.where(labels > 0, 90, 12)).astype(np.uint8)
+    erased = unguided_background(np.dstack([255 - glow] * 3), Appearance("fluorescence")).pixels
+    assert np.mean(erased[labels > 0] > 225) > 0.98

@@ -39,6 +39,9 @@ class Appearance:
         """How much each pixel has of each stain that nuclei may carry."""
         if self.stain == IHC:
             return [haematoxylin(pixels), dab(pixels)]
+        if self.stain == FLUORESCENCE:
+            # Otherwise the brightest nuclei pull Otsu's cut above all the others.
+            return [np.sqrt(self.measures["intensity"](pixels))]
         return [haematoxylin(pixels) if self.stain == HE else darkness(pixels)]
 
     def blobs(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
