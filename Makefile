@@ -15,7 +15,7 @@ env: .conda/.installed
 # conda-forge has given all the rest; OpenSlide and bioio come from their makers' wheels.
 .conda/.installed: .conda/.created pyproject.toml
 	"$(BIN)/python" -m pip install --quiet --root-user-action=ignore --no-deps openslide-bin "openslide-python>=1.4"
-	"$(BIN)/python" -m pip install --quiet --root-user-action=ignore "bioio>=3.6" bioio-czi bioio-lif bioio-nd2 bioio-ome-zarr
+	"$(BIN)/python" -m pip install --quiet --root-user-action=ignore "bioio>=3.6" bioio-czi bioio-lif bioio-nd2 bioio-ome-zarr "xsdata<27"
 	"$(BIN)/python" -m pip install --quiet --root-user-action=ignore --no-deps --no-build-isolation --editable .
 	touch $@
 

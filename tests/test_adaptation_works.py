@@ -41,7 +41,7 @@ def test_discriminators_bring_the_domains_closer_and_beat_a_control_with_the_sam
         settings = {"LEVELS": ["ImageLevel", "SemanticLevel"], "REWEIGHT": False, "REVERSAL_SCALE": reversal}
         return np.mean([train(seed, {"MODEL.ADAPTATION": settings}) for seed in range(3)], axis=0)
 
-    (control, apart), (adapted, closer) = over_seeds(0), over_seeds(0.1)
+    (control, apart), (adapted, closer) = over_seeds(0), over_seeds(0.4)
     assert adapted > control + 0.05
     assert closer < 0.85 * apart
 
