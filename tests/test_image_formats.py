@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tifffile
 from helpers import save
+from microscope_writers import write_czi, write_zarr
 from PIL import Image
 from skimage.color import rgb2lab
 
@@ -41,20 +42,11 @@ def as_lab(pixels):
 
 
 def czi(folder, pixels):
-    writer = pytest.importorskip("pylibCZIrw.czi")
-    with writer.create_czi(str(folder / "a.czi")) as file:
-        file.write(np.ascontiguousarray(pixels[..., ::-1]), plane={"C": 0})
-        file.write_metadata(scale_x=0.25e-6, scale_y=0.25e-6)
-    return folder / "a.czi"
+    return write_czi(folder / "a.czi", [{"data": pixels[..., ::-1]}], scale_x=0.25e-6, scale_y=0.25e-6)
 
 
 def ome_zarr(folder, stack):
-    writers = pytest.importorskip("bioio_ome_zarr.writers")
-    axes = {"axes_names": list("cyx"), "axes_types": ["channel", "space", "space"]}
-    units = {"axes_units": [None, "nanometer", "nanometer"], "physical_pixel_size": [1, 250, 250]}
-    path = folder / "a.ome.zarr"
-    writers.OMEZarrWriter(str(path), [stack.shape], stack.dtype, **axes, **units).write_full_volume(stack)
-    return path
+    return write_zarr(folder / "a.ome.zarr", [stack], "cyx", "nanometer", [1, 250, 250])
 
 
 def channels(*names):

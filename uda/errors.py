@@ -5,7 +5,8 @@ from difflib import get_close_matches
 from importlib.util import find_spec
 
 MOST_PROBLEMS_SHOWN = 50
-TRAINING_MODULES = ("torch", "fvcore", "safetensors", "tensorboard", "filelock")
+TRAINING_MODULES = ("torch", "fvcore", "safetensors", "tensorboard", "onnx", "yaml")
+DETECTRON_MODULES = ("timm", "torchvision", "transformers")
 
 
 class UserError(Exception):
@@ -42,5 +43,6 @@ def require_detectron2(what: str) -> None:
     if find_spec("detectron2") is None:
         raise UserError(
             f"{what} needs Detectron2, which is not on PyPI. Run `make env` in a clone of uda and use "
-            ".conda/bin/uda, or run `conda install -c conda-forge detectron2 timm`."
+            '.conda/bin/uda, or run `conda install -c conda-forge detectron2` and `pip install ".[detectron]"`.'
         )
+    require_extra(what, DETECTRON_MODULES, "detectron")

@@ -10,7 +10,7 @@ from uda.datasets.pairing import IMAGE_ENDING, MASK_ENDING, stem_of
 from uda.errors import UserError
 from uda.io.labels import LABEL_SUFFIXES
 from uda.io.listing import entries, is_folder
-from uda.io.readers import CONTAINER_SUFFIXES, IMAGE_SUFFIXES, RASTER_SUFFIXES, later_image, open_source
+from uda.io.readers import IMAGE_SUFFIXES, RASTER_SUFFIXES, image_names, later_image, open_source
 from uda.io.reading import reading
 
 NOT_IMAGES = {
@@ -54,9 +54,8 @@ def sort_out(folder: Path, predictions: Collection[Path]) -> Contents:
 
 def images_in(path: Path) -> list[Path]:
     count = 1
-    if path.suffix.lower() in CONTAINER_SUFFIXES:
-        with suppress(UserError):  # reading it will name the fault
-            count = open_source(path).siblings
+    with suppress(UserError):  # reading it will name the fault
+        count = len(image_names(path))
     return [path, *(later_image(path, number) for number in range(2, count + 1))]
 
 

@@ -1,9 +1,11 @@
 """Images as arrays of their stored values."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import cv2
 import numpy as np
@@ -26,6 +28,7 @@ class StoredImage:
     channels: tuple[str, ...]
     pixel_size: float | None = None  # µm
     bits: int | None = None  # how many of an integer's bits are used, if the file says
+    unnamed_planes: bool = False  # the file does not say whether `channels` are channels, or a stack
 
 
 class Source(ABC):
@@ -37,15 +40,28 @@ class Source(ABC):
     bits: int | None = None
     streams = False  # whether it is read a window at a time
     siblings = 1  # how many images its file holds
+    unnamed_planes = False  # the file does not say whether `channels` are channels, or a stack
+    frames, depth = 1, 1  # its length in time and in z
+    z_spacing: float | None = None  # µm
+    frame, z = 0, 0  # the plane that `read` gives
+    _opened: "Source | None" = None
 
     @abstractmethod
     def read(self, level: int, window: Window, channels: Sequence[int]) -> np.ndarray:
         """(H, W, C) of a window in that level's own pixels. A source that does not stream is asked only for all."""
 
+    def plane(self, frame: int = 0, z: int = 0) -> Self:
+        """The same image, reading another plane. It shares the open file."""
+        if not (0 <= frame < self.frames and 0 <= z < self.depth):
+            raise IndexError(f"There is no plane ({frame}, {z}) in {self.frames} frames of depth {self.depth}.")
+        other = copy.copy(self)
+        other.frame, other.z, other._opened = frame, z, self._opened or self  # the file closes with its opener
+        return other
+
     def whole(self, level: int = 0) -> StoredImage:
         check_size(*self.levels[level])
         pixels = self.read(level, (0, 0, *self.levels[level]), range(len(self.channels)))
-        return StoredImage(pixels, self.channels, self.pixel_size, self.bits)
+        return StoredImage(pixels, self.channels, self.pixel_size, self.bits, self.unnamed_planes)
 
 
 def from_array(array: np.ndarray, pixel_size: float | None = None, any_channels: bool = False) -> StoredImage:

@@ -1,6 +1,7 @@
 """What every reader shares: size limits, and errors that name the file."""
 
 import json
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,12 +21,22 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except UserError as error:
         raise UserError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
-    except FileNotFoundError as error:
-        raise UserError(f"{path}: no such file.") from error
     except Exception as error:
-        raise UserError(
-            f"{path}: cannot be read ({str(error)[:200] or type(error).__name__}). Copy or export it again."
-        ) from error
+        cause = str(error)[:200] or type(error).__name__
+        if _is_the_installations(error):
+            raise UserError(
+                f"{path}: a library that reads it is missing or broken ({cause}). The fault is the installation's, "
+                'not the file\'s. Run `pip install --upgrade --upgrade-strategy eager ".[formats]"` in a clone of uda.'
+            ) from error
+        if isinstance(error, FileNotFoundError):
+            raise UserError(f"{path}: no such file.") from error
+        raise UserError(f"{path}: cannot be read ({cause}). Copy or export it again.") from error
+
+
+def _is_the_installations(error: Exception) -> bool:
+    """A library that does not fit its neighbours may raise anything while it is imported."""
+    importing = any(frame.f_code.co_name == "<module>" for frame, _ in traceback.walk_tb(error.__traceback__))
+    return importing or isinstance(error, ImportError) or isinstance(error.__cause__, ImportError)
 
 
 def read_json(path: Path) -> Any:

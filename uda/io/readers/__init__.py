@@ -1,6 +1,7 @@
 """Image files, by a list of what is understood. Each format has one reader, and the others are refused by name."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 from uda.errors import UserError
@@ -11,7 +12,9 @@ PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".webp", ".jp2", ".gif"}
 TIFF_SUFFIXES = {".tif", ".tiff", ".btf", ".tf8", ".tf2"}
 SLIDE_TIFF_SUFFIXES = {".svs", ".qptiff"}
 OPENSLIDE_SUFFIXES = {".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".dcm"}
-MICROSCOPE_SUFFIXES = {".czi", ".nd2", ".lif", ".zarr"}
+# Each of these modules has `open_image(path, index)` and `image_names(path)`.
+MICROSCOPE_READERS = {".czi": "zeiss", ".nd2": "nikon", ".lif": "leica", ".zarr": "ome_zarr"}
+MICROSCOPE_SUFFIXES = set(MICROSCOPE_READERS)
 # Images of these kinds are not read, but neither are they passed over.
 FOREIGN_SUFFIXES = {
     *(".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".tmap", ".ims", ".oib", ".oif", ".oir", ".lsm", ".zvi"),
@@ -35,7 +38,16 @@ def locate(path: Path) -> tuple[Path, int]:
     return path, 0
 
 
-def open_source(path: Path, as_mask: bool = False) -> Source:
+def image_names(file: Path) -> list[str]:
+    """What a file calls each of its images, if anything. None is opened, so one that is refused hides no other."""
+    suffix = file.suffix.lower()
+    if suffix not in CONTAINER_SUFFIXES:
+        return [""]
+    with reading(file):
+        return import_module(f"{__name__}.{MICROSCOPE_READERS.get(suffix, 'tiff')}").image_names(file)
+
+
+def open_source(path: Path, as_mask: bool = False, allow_stack: bool = False) -> Source:
     """A mask gives its stored values, and any other image what a viewer shows. Readers load only when needed."""
     (file, index), suffix = locate(path), path.suffix.lower()
     source: Source
@@ -54,14 +66,16 @@ def open_source(path: Path, as_mask: bool = False) -> Source:
 
             source = ScannerSlide(file)
         elif suffix in MICROSCOPE_SUFFIXES:
-            from uda.io.readers.microscopes import MicroscopeImage
-
-            source = MicroscopeImage(file, index)
+            source = import_module(f"{__name__}.{MICROSCOPE_READERS[suffix]}").open_image(file, index)
         else:
             raise UserError(f"uda does not read {suffix or 'such'} files. Export it as OME-TIFF, from QuPath or Fiji.")
         height, width = source.levels[0]
         if not 0 < min(height, width) <= max(height, width) <= MAX_SLIDE_SIDE:
             raise UserError(f"{width}×{height} pixels is past the limit of 1 to {MAX_SLIDE_SIDE:,} a side.")
+        if source.frames * source.depth > 1 and not allow_stack:
+            sizes = {"frames": source.frames, "z planes": source.depth}
+            extent = " × ".join(f"{size} {name}" for name, size in sizes.items() if size > 1)
+            raise UserError(f"it is a stack of {extent}. Save one plane or a projection, with the channels it needs.")
     return source
 
 
@@ -70,4 +84,6 @@ def read_stored(path: Path, as_mask: bool = False) -> StoredImage:
     with reading(path):
         if as_mask and source.siblings > 1:
             raise UserError(f"it holds {source.siblings} images. Save the mask alone.")
+        if as_mask and source.unnamed_planes:
+            raise UserError(f"it holds {len(source.channels)} planes, as channels or a stack. Save the mask as one.")
         return source.whole()

@@ -1,7 +1,7 @@
 """TIFF in all its dialects, by tifffile: which images a file holds, and what their values mean."""
 
 import logging
-import re
+import threading
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,15 +14,15 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPageSe
 
 from uda.errors import UserError
 from uda.io.images import GREY, LARGEST_UNSTREAMED_PIXELS, RGB, Source, chosen, oriented
-from uda.io.readers.tiff_metadata import channel_names, ome_pixels, pixel_size
-from uda.io.readers.tiff_windows import WindowReader, check_complete
+from uda.io.readers.contents import BESIDE_A_SLIDE
+from uda.io.readers.tiff_metadata import channel_names, ome_pixels, pixel_size, z_spacing
+from uda.io.readers.tiff_planes import Planes
+from uda.io.readers.tiff_windows import WindowReader
 from uda.io.reading import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS, check_size
 from uda.io.runs import Window
 
-BESIDE_A_SLIDE = re.compile(r"(label|macro|thumbnail|overview|map)( image)?", re.IGNORECASE)
 GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
 COLOURS = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB)
-MOST_CHANNELS = 1024
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # faults are raised, with the file's name
 
@@ -41,6 +41,11 @@ def open_tiff(path: Path, index: int, as_mask: bool, is_slide: bool) -> Source:
         raise
 
 
+def image_names(path: Path) -> list[str]:
+    with TiffFile(path) as tiff:
+        return [""] if _is_a_scanners(tiff) else [levels[0].name for levels in _pyramids(tiff)]
+
+
 def _is_a_scanners(tiff: TiffFile) -> bool:
     """Whether only OpenSlide knows how its tiles lie, or where QuPath takes its origin to be."""
     page = tiff.pages.first
@@ -56,6 +61,10 @@ def _size(series: TiffPageSeries) -> tuple[int, int]:
     return series.keyframe.imagelength, series.keyframe.imagewidth
 
 
+def _depth(series: TiffPageSeries) -> int:
+    return series.shape[series.axes.index("Z")] if "Z" in series.axes else 1
+
+
 def _pyramids(tiff: TiffFile) -> list[list[TiffPageSeries]]:
     """Each image of the file, as its levels."""
     pyramids: list[list[TiffPageSeries]] = []
@@ -69,7 +78,12 @@ def _pyramids(tiff: TiffFile) -> list[list[TiffPageSeries]]:
             full = pyramids[-1][0] if pyramids else level
             step = _size(full)[1] / width
             is_marked = page.is_reduced or page.is_subifd
-            fits = step > 1.4 and abs(_size(full)[0] / step - height) <= 2 and level.axes == full.axes
+            fits = (
+                step > 1.4
+                and abs(_size(full)[0] / step - height) <= 2
+                and level.axes == full.axes
+                and _depth(level) == _depth(full)
+            )
             if fits and (is_marked or page.is_tiled):
                 pyramids[-1].append(level)
             elif not (pyramids and (is_marked or BESIDE_A_SLIDE.fullmatch(series.name))):
@@ -89,29 +103,35 @@ class Tiff(Source):
         self.orientation = int(page.tags.valueof("Orientation", 1))
         self.pixel_size = pixel_size(tiff, page, ome)
         self.bits = int(ome.get("SignificantBits", page.bitspersample))
+        self.planes, self._lock = Planes(series), threading.Lock()
+        self.frames, self.depth, self.z_spacing = self.planes.frames, self.planes.depth, z_spacing(tiff, ome)
         self.channels = self._channels(tiff, series, ome)
+        self.unnamed_planes = self.planes.are_unnamed or (self._is_four_planes(series) and "C" not in series.axes)
         pixel_count = page.imagelength * page.imagewidth
         is_large = is_slide or pixel_count > LARGEST_UNSTREAMED_PIXELS
-        too_large = pixel_count > MAX_IMAGE_PIXELS or series.nbytes > MAX_IMAGE_BYTES
-        self.streams = self.orientation == 1 and (too_large or (is_large and page.is_tiled))
+        too_large = pixel_count > MAX_IMAGE_PIXELS or self._plane_bytes(series) > MAX_IMAGE_BYTES
+        has_every_page = self.frames * self.depth == 1 or not (series.is_truncated or page.imagedepth > 1)
+        self.streams = self.orientation == 1 and has_every_page and (too_large or (is_large and page.is_tiled))
         self.levels = [size[::-1] for size in self.levels] if self.orientation > 4 else self.levels
         self.windows = WindowReader(tiff, page)
 
+    def _plane_bytes(self, series: TiffPageSeries) -> int:
+        return series.nbytes // (self.frames * self.depth)
+
+    def _is_four_planes(self, series: TiffPageSeries) -> bool:
+        """Four planes saved with no word on what they are get tagged as RGBA."""
+        is_planar_rgb = self.page.photometric == PHOTOMETRIC.RGB and self.page.planarconfig == 2
+        return is_planar_rgb and series.kind == "shaped" and self.planes.channel_count == 4
+
     def _channels(self, tiff: TiffFile, series: TiffPageSeries, ome: dict) -> tuple[str, ...]:
         page = self.page
-        planes = {axis: size for axis, size in zip(series.axes, series.shape, strict=True) if axis not in "YX"}
-        planes = {axis: size for axis, size in planes.items() if size > 1}
-        if len(planes) > 1 or planes.keys() & set("ZT") or max(planes.values(), default=1) > MOST_CHANNELS:
-            raise UserError(f"it is a stack (axes {series.axes}). Save one plane or a projection.")
         if page.photometric not in GREYS + COLOURS or page.dtype is None or page.dtype.kind not in "buif":
             kind = getattr(page.photometric, "name", page.photometric)
             raise UserError(
                 f"its pixels are of a kind that is not read ({kind!s:.40}, {page.dtype}). Save it as RGB or grey."
             )
-        count = max(planes.values(), default=1)
-        # Four planes saved with no word on what they are get tagged as RGBA.
-        four_planes = page.photometric == PHOTOMETRIC.RGB and page.planarconfig == 2 and series.kind == "shaped"
-        if page.photometric in COLOURS and not (four_planes and count == 4):
+        count = self.planes.channel_count
+        if page.photometric in COLOURS and not self._is_four_planes(series):
             return RGB
         if page.photometric in GREYS:
             count -= sum(extra != EXTRASAMPLE.UNSPECIFIED for extra in page.extrasamples)
@@ -122,13 +142,14 @@ class Tiff(Source):
     def read(self, level: int, window: Window, channels: Sequence[int]) -> np.ndarray:
         series, is_colour = self.pyramid[level], self.channels == RGB
         if self.streams and (window != (0, 0, *self.levels[level]) or level):
-            wanted = range(self.page.samplesperpixel) if is_colour else channels
+            samples = self.planes.samples(series, self.frame, self.z)
+            wanted = samples if is_colour else [samples[channel] for channel in channels]
             pixels = self._as_shown(self.windows.read(series, window, wanted))
             return chosen(pixels, channels) if is_colour else pixels
-        check_size(*_size(series), series.nbytes)
-        check_complete(series)
-        pixels = np.moveaxis(series.asarray(maxworkers=1), [series.axes.index("Y"), series.axes.index("X")], [0, 1])
-        return chosen(oriented(self._as_shown(pixels.reshape(*_size(series), -1)), self.orientation), channels)
+        check_size(*_size(series), self._plane_bytes(series))
+        with self._lock:
+            pixels = self.planes.read(series, self.frame, self.z)
+        return chosen(oriented(self._as_shown(pixels), self.orientation), channels)
 
     def _as_shown(self, pixels: np.ndarray) -> np.ndarray:
         page, kind = self.page, self.page.photometric

@@ -1,29 +1,14 @@
-"""The pixel size and the channels' names that a TIFF states."""
+"""The pixel size, the z spacing and the channels' names that a TIFF states."""
 
 import re
-import unicodedata
 
 import tifffile
 from tifffile import RESUNIT, TiffFile, TiffPage, TiffPageSeries
 
 from uda.io.images import stated_pixel_size
+from uda.io.readers.units import microns_in
 
-# µm in each unit, by all the spellings that ImageJ and OME keep.
-UNITS = {
-    r"(u|μ|\\u00b5|\\u03bc)m|micro(n|meter|metre)s?": 1.0,
-    r"nm|nanomet(er|re)s?": 1e-3,
-    r"mm|millimet(er|re)s?": 1e3,
-    r"cm|centimet(er|re)s?": 1e4,
-    r"m|met(er|re)s?": 1e6,
-    r"in|inch(es)?": 25_400.0,
-}
 TAG_UNITS = {RESUNIT.INCH: "in", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm", RESUNIT.MICROMETER: "um"}
-
-
-def microns_in(unit: str) -> float:
-    """0 for what is no length, such as "pixel"."""
-    spelling = unicodedata.normalize("NFKC", unit).strip().lower()
-    return next((length for pattern, length in UNITS.items() if re.fullmatch(pattern, spelling)), 0.0)
 
 
 def _listed(value: list | dict) -> list:
@@ -50,6 +35,13 @@ def pixel_size(tiff: TiffFile, page: TiffPage, ome: dict) -> float | None:
     # Bio-Formats writes ImageJ's header with no unit, and leaves that to the tags.
     unit = microns_in(str((tiff.imagej_metadata or {}).get("unit") or TAG_UNITS.get(page.resolutionunit, "")))
     return stated_pixel_size(*(dots and unit / dots for dots in page.resolution))
+
+
+def z_spacing(tiff: TiffFile, ome: dict) -> float | None:
+    if "PhysicalSizeZ" in ome:
+        return abs(float(ome["PhysicalSizeZ"])) * microns_in(ome.get("PhysicalSizeZUnit", "um")) or None
+    stated = tiff.imagej_metadata or {}
+    return abs(float(stated.get("spacing", 0))) * microns_in(str(stated.get("zunit") or stated.get("unit"))) or None
 
 
 def channel_names(tiff: TiffFile, series: TiffPageSeries, ome: dict, count: int) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ A zarr store would do this too, but it takes longer to load than an image takes 
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from itertools import product
 
@@ -43,9 +43,9 @@ def _decode(lock: threading.Lock, page: TiffPage, index: int) -> np.ndarray | No
     return key.decode(content, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)[0]
 
 
-def check_complete(series: TiffPageSeries) -> None:
+def check_complete(pages: Iterable[TiffPage | None]) -> None:
     """tifffile would give zeros for the part of a file that is cut off."""
-    for page in series.pages:
+    for page in pages:
         if page is None or np.add(page.dataoffsets, page.databytecounts).max() > page.parent.filehandle.size:
             raise UserError(CUT_OFF)
 
@@ -64,12 +64,17 @@ class WindowReader:
         self._decode = lru_cache(0 if page.is_tiled else STRIP_CACHE_BYTES // strip_bytes)(partial(_decode, self._lock))
 
     def read(self, series: TiffPageSeries, window: Window, samples: Sequence[int]) -> np.ndarray:
-        """(H, W, len(samples)), whether they lie side by side, in planes of one page, or in pages of their own."""
+        """(H, W, len(samples)), whether they lie side by side, in planes of one page, or in pages of their own.
+
+        Samples are counted through all the pages of the series.
+        """
         key = series.keyframe
         together = key.shaped[-1]
         if together > 1:
-            pixels = self._plane(series.pages[0], 0, window)
-            return pixels if list(samples) == list(range(together)) else pixels[..., list(samples)]
+            with self._lock:
+                page = series.pages[samples[0] // together]
+            pixels, within = self._plane(page, 0, window), [sample % together for sample in samples]
+            return pixels if within == list(range(together)) else pixels[..., within]
         with self._lock:
             places = [(series.pages[sample // key.shaped[0]], sample % key.shaped[0]) for sample in samples]
         return np.dstack([self._plane(page, plane, window) for page, plane in places])
