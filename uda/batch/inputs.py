@@ -1,8 +1,10 @@
 """The inputs of a batch, each with its regions."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from uda.console import say
@@ -10,7 +12,11 @@ from uda.datasets.named import find_dataset
 from uda.datasets.pairing import MASK_ENDING, as_text, stem_of
 from uda.errors import UserError, raise_problems
 from uda.io.listing import list_files, list_folders
+from uda.io.readers import image_names, locate
 from uda.io.records import written_into
+
+# How Bio-Formats, and so QuPath, calls an image by its place in a file, and the number of the first.
+NUMBERED_SERIES = {r"(?:scene|.*\.czi) ?#(\d+)": 1, r".*\(series (\d+)\)": 1, r"scanregion(\d+)": 0}
 
 
 @dataclass(frozen=True)
@@ -44,22 +50,39 @@ def find_inputs(specs: Sequence[str], data_root: Path | None) -> tuple[list[Inpu
 
 
 def with_regions(files: Sequence[Input], region: Path) -> list[Input]:
-    """One file serves all. In a folder, `a.geojson` or `a.svs.geojson` serves `a.svs`, in a like subfolder if any."""
+    """One file serves all. In a folder, `a.geojson` or `a.svs.geojson` serves `a.svs`, in a like subfolder if any.
+
+    A file that QuPath has named for a series, as `a.czi - Scene #2.geojson`, serves that image of `a.czi` alone.
+    """
+    names_in = cache(_names_in)
+
+    def is_for_a_sibling(path: Path, file: Input) -> bool:
+        container, index = locate(file.path)
+        series = _series_in(path, container)
+        return series is not None and _index_of(series, names_in(container)) != index
+
     if not region.is_dir():
-        return [replace(file, regions=(region,)) for file in files]
-    by_name, candidates = defaultdict(list), set(_region_files(region)) - written_into(region)
+        files = [replace(file, regions=() if is_for_a_sibling(region, file) else (region,)) for file in files]
+        _name_unused({region} if files else set(), files)
+        return files
+    by_name, with_series = defaultdict(list), defaultdict(list)
+    candidates = set(_region_files(region)) - written_into(region)
     for path in sorted(candidates):
-        # QuPath adds the series to an image's name.
-        for name in {stem_of(path), MASK_ENDING.sub("", stem_of(path)), stem_of(path).partition(" - ")[0]}:
+        stem = stem_of(path)
+        for name in {stem, MASK_ENDING.sub("", stem)}:
             by_name[name.casefold()].append(path)
+        for dash in re.finditer(" - ", stem):
+            with_series[stem[: dash.start()].casefold()].append(path)
     stems = Counter(stem_of(file.path).casefold() for file in files)
 
     def paired(file: Input) -> Input:
         stem, whole = stem_of(file.path).casefold(), as_text(file.path.name).casefold()
+        of_its_file = [path for name in _spellings(locate(file.path)[0]) for path in with_series[name]]
+        of_its_series = [path for path in of_its_file if not is_for_a_sibling(path, file)]
         # A file with another input's very name is that one's.
         found = [
             path
-            for path in dict.fromkeys(by_name[stem] + by_name[whole])
+            for path in dict.fromkeys(by_name[stem] + by_name[whole] + of_its_series)
             if (own := stem_of(path).casefold()) == stem or own not in stems
         ]
         alike = [
@@ -70,9 +93,53 @@ def with_regions(files: Sequence[Input], region: Path) -> list[Input]:
         return replace(file, regions=tuple(alike if alike or stems[stem] > 1 else found))
 
     files = list(map(paired, files))
+    _name_unused(candidates, files)
+    return files
+
+
+def _name_unused(candidates: set[Path], files: Sequence[Input]) -> None:
     if unused := sorted(candidates - {path for file in files for path in file.regions}):
         say(f"No input is named as these region files ({len(unused)}): {', '.join(map(str, unused[:10]))}")
-    return files
+    if any(" - " in path.name for path in unused):
+        say("Where a series is not in its file, or is there twice, name the regions as their input: a#2.geojson.")
+
+
+def _names_in(container: Path) -> list[str]:
+    try:
+        return image_names(container)
+    except UserError:  # reading it will name the fault
+        return [""]
+
+
+def _spellings(container: Path) -> list[str]:
+    """`a.ome.tif`, `a.ome` and `a`."""
+    return [as_text(name).casefold() for name in (container.name, container.stem, stem_of(container))]
+
+
+def _series_in(region: Path, container: Path) -> str | None:
+    """What follows the image file's name in the region file's."""
+    stem = stem_of(region).casefold()
+    return next((stem[len(name) + 3 :] for name in _spellings(container) if stem.startswith(f"{name} - ")), None)
+
+
+def _index_of(series: str, names: Sequence[str]) -> int | None:
+    """Which of a file's images is meant: by its name, else by its number. None unless exactly one is."""
+
+    def plain(name: str) -> str:
+        return re.sub(r'[\\/:*?"<>|_ ]', "", as_text(name).casefold())  # a file's name cannot hold most of these
+
+    spellings = (series, MASK_ENDING.sub("", series))
+    for spelling in spellings:
+        for known in (names, [name.rpartition("/")[2] for name in names]):  # a LIF keeps its series in folders
+            if named := [index for index, name in enumerate(known) if plain(name) == plain(spelling)]:
+                return named[0] if len(named) == 1 else None
+    for pattern, first in NUMBERED_SERIES.items():
+        if wanted := re.fullmatch(pattern, spellings[1]):
+            # Scenes that were cut from a larger file keep their numbers.
+            stated = [re.fullmatch(pattern, name.casefold()) for name in names]
+            numbers = [each and int(each[1]) for each in stated] if any(stated) else range(first, first + len(names))
+            return numbers.index(int(wanted[1])) if numbers.count(int(wanted[1])) == 1 else None
+    return 0 if len(names) == 1 else None
 
 
 def _region_files(folder: Path) -> list[Path]:

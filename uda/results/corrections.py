@@ -13,6 +13,8 @@ from uda.io.labels import numbered
 from uda.io.outlines import trace
 from uda.io.runs import Runs
 
+COLOURS = {"Region*": (0, 0, 180), "Nucleus": (0, 230, 60)}  # QuPath's importer needs one for each class
+
 
 def write_corrections(
     folder: Path,
@@ -42,7 +44,7 @@ def write_corrections(
 
 
 def _feature(ring: np.ndarray, kind: str, name: str) -> dict:
-    properties = {"objectType": kind, "classification": {"name": name}}
+    properties = {"objectType": kind, "classification": {"name": name, "color": COLOURS[name]}}
     return {
         "type": "Feature",
         "geometry": {"type": "Polygon", "coordinates": [ring.tolist()]},

@@ -61,6 +61,11 @@ def is_ignored(feature: dict) -> bool:
     return class_of(feature).lower().startswith("ignore")
 
 
+def is_missing(feature: dict) -> bool:
+    """Whether it is a TMA core that was marked as lost or unfit."""
+    return _properties(feature).get("isMissing") is True
+
+
 def _role(feature: dict) -> Role:
     if class_of(feature).lower() == "region*":  # QuPath's own class for an area to work in
         return Role.REGION

@@ -35,9 +35,16 @@ def _outlines(contents: Iterable[bytes]) -> list[Outline]:
     outlines = [Outline([rings]) for roi in rois if roi.roitype in AREAS and (rings := _rings(roi))]
     if rois and not outlines:
         raise UserError("it holds only points or lines. Save area selections.")
-    if len({(roi.z_position, roi.t_position) for roi in rois if roi.z_position or roi.t_position}) > 1:
+    if len(set(map(_plane, rois)) - {None}) > 1:
         raise UserError("its ROIs lie on several planes of a stack. Save a set for each plane.")
     return outlines
+
+
+def _plane(roi: ImagejRoi) -> tuple[int, int] | None:
+    """A hyperstack's ROIs state their channel, slice and frame; a plain stack's only a `position`. 0 is every plane."""
+    if roi.z_position or roi.t_position:
+        return roi.z_position or 1, roi.t_position or 1
+    return (roi.position, 1) if roi.position and not roi.c_position else None
 
 
 def _rings(roi: ImagejRoi) -> list:

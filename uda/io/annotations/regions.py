@@ -7,17 +7,21 @@ import numpy as np
 import shapely
 
 from uda.errors import UserError
-from uda.io.annotations.geojson import class_of, features_in, is_ignored, kind_of, name_of, polygons_of
+from uda.io.annotations.geojson import class_of, features_in, is_ignored, is_missing, kind_of, name_of, polygons_of
 from uda.io.annotations.geometry import Outline, scan
 from uda.io.reading import read_json, reading
 from uda.io.runs import Window
 from uda.io.tables import distinct
 
 NUDGE = 1e-6  # puts a point on the border of two regions into one of them
+MOST_IN_MISSING_CORES = 0.9  # of an annotation's area
 
 
 class Regions:
-    """The annotations and TMA cores of a GeoJSON file, less their holes and QuPath's `Ignore*` classes."""
+    """The annotations and TMA cores of a GeoJSON file, less their holes and QuPath's `Ignore*` classes.
+
+    A core that is marked missing is left out, with all that was drawn in it.
+    """
 
     def __init__(self, path: Path) -> None:
         with reading(path):
@@ -26,6 +30,8 @@ class Regions:
             wanted = [each for each in wanted if kind_of(each) in ("annotation", "tmaCore")] or wanted
             if not wanted:
                 raise UserError("it holds no polygon. Draw an area annotation and export that.")
+            if not (wanted := _outside_missing_cores(wanted)):
+                raise UserError("all its TMA cores are marked missing. Leave this slide out, or mark a core as valid.")
             ignored = shapely.STRtree([_shape(each) for each in features if is_ignored(each)])
             self.shapes = np.array([_less(_shape(each), ignored) for each in wanted])
             self.classes = [class_of(each) for each in wanted]
@@ -79,6 +85,22 @@ def _shape(feature: dict) -> shapely.Geometry:
     """An outline drawn freehand often crosses itself."""
     shape = shapely.MultiPolygon([(rings[0], rings[1:]) for rings in polygons_of(feature["geometry"])])
     return shape if shape.is_valid else shapely.make_valid(shape, method="structure", keep_collapsed=False)
+
+
+def _outside_missing_cores(features: list[dict]) -> list[dict]:
+    """A flat export does not say which core an annotation belongs to, so that is told from where most of it lies."""
+    missing = [_shape(each) for each in features if is_missing(each)]
+    if not missing:
+        return features
+    lost = shapely.union_all(missing)
+
+    def is_kept(feature: dict) -> bool:
+        if kind_of(feature) == "tmaCore" or is_missing(feature):
+            return not is_missing(feature)
+        shape = _shape(feature)
+        return shape.intersection(lost).area <= MOST_IN_MISSING_CORES * shape.area
+
+    return list(filter(is_kept, features))
 
 
 def _less(shape: shapely.Geometry, ignored: shapely.STRtree) -> shapely.Geometry:
