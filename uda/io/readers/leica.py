@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
 import numpy as np
 from liffile import LifFile, LifImageABC
@@ -35,6 +36,12 @@ def _axes(image: LifImageABC) -> dict[str, Axis]:
     return axes
 
 
+def _dyes(image: LifImageABC, channels: list[Element]) -> list[str]:
+    """liffile also finds them in a confocal's settings, but its releases for Python 3.11 name none."""
+    stated = [channel.findtext("ChannelProperty[Key='DyeName']/Value") or "" for channel in channels]
+    return [name.removeprefix("Leica/") for name in image.coords.get("C", stated)]
+
+
 def _tiles(file: LifFile) -> list[tuple[LifImageABC, int]]:
     return [(image, tile) for image in file.images for tile in range(_axes(image)["M"].size)]
 
@@ -61,7 +68,7 @@ class LeicaImage(Source):
                 described.sort(key=lambda channel: channel.attrib["ChannelTag"])
                 self.channels = RGB
             else:
-                self.channels = channels_named(list(image.coords.get("C", [""] * len(described))))
+                self.channels = channels_named(_dyes(image, described))
             self.path, self.dtype, self.block = path, image.dtype, (image.memory_block.offset, image.memory_block.size)
         self.offsets = [int(channel.attrib["BytesInc"]) for channel in described]
         self.bits = int(described[0].attrib["Resolution"])
