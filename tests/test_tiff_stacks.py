@@ -8,6 +8,7 @@ from helpers import save
 from uda import UserError
 from uda.datasets.sorting import images_in
 from uda.io.labels import read_labels
+from uda.io.rasters import open_raster
 from uda.io.readers import open_source, read_stored
 
 FILM = np.random.default_rng(0).integers(0, 255, (2, 5, 3, 40, 48), np.uint8)  # TZCYX
@@ -63,6 +64,15 @@ def test_unnamed_planes_that_cannot_all_be_channels_are_a_stack(pixels, tmp_path
     path = save(tmp_path / "a.tif", pixels, photometric="rgb" if pixels.shape[-1] == 3 else "minisblack")
     with pytest.raises(UserError, match=r"stack.*channel"):
         open_source(path)
+
+
+@pytest.mark.parametrize("count", [2, 3, 7])
+def test_unnamed_planes_are_refused_with_both_readings_until_one_is_chosen(count, tmp_path):
+    plane = np.pad(np.full((8, 8), 200, np.uint8), 16)  # like planes once passed for one grey image
+    path = save(tmp_path / "a.tif", np.stack([plane] * count), photometric="minisblack", metadata=None)
+    with pytest.raises(UserError, match=r"channels.*--channel.*stack"):
+        open_raster(path)
+    assert np.array_equal(open_raster(path, channel="1").pixels[..., 0] > 0, plane > 0)
 
 
 def test_a_mask_of_unnamed_planes_is_not_taken_for_colours(tmp_path):

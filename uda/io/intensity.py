@@ -138,6 +138,11 @@ def _choose_channel(image: StoredImage, channel: str | None) -> int:
     if len(planes) == 1:
         return 0
     names = [name.lower() for name in image.channels]
+    if channel is None and image.unnamed_planes:
+        raise UserError(
+            f"it holds {len(planes)} planes and does not say what they are. If they are channels, choose the nuclear "
+            f"one with --channel, from 0 to {len(planes) - 1}. If they are a stack, save one plane or a projection."
+        )
     if channel is None:
         # Grey or one false colour saved as RGB has one plane's worth of content.
         first, *others = [index for index, plane in enumerate(planes) if plane.any()] or [0]
