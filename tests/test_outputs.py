@@ -61,7 +61,7 @@ def test_other_options_leave_no_stale_format(predict):
     assert 0 < len(pd.read_csv("out/HE.csv")) == tifffile.imread("out/HE.tif").max() < count
 
 
-@pytest.mark.parametrize("renames", range(7))
+@pytest.mark.parametrize("renames", range(8))
 def test_a_rerun_that_dies_at_any_point_can_be_run_again(predict, monkeypatch, renames):
     predict("a", "labels,csv", "--views", 4, output="straight")
     predict("a", "labels,csv")
@@ -74,7 +74,7 @@ def test_a_rerun_that_dies_at_any_point_can_be_run_again(predict, monkeypatch, r
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", replace_or_die)
-        predict("a", "labels,csv", "--views", 4, status=130 if renames < 6 else 0)
+        predict("a", "labels,csv", "--views", 4, status=130 if renames < 7 else 0)
     predict("a", "labels,csv", "--views", 4)
     assert all(Path("out", name).read_bytes() == Path("straight", name).read_bytes() for name in ("HE.csv", "HE.tif"))
 

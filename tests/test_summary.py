@@ -103,8 +103,9 @@ def test_the_table_is_whole_after_a_rerun_and_names_what_failed(cli, tmp_path):
     (folder / "a.png").unlink()
     cli(*other, "--min-score", 0.999)
     table = read(output / "summary.csv").set_index("image")
-    assert (table.index.tolist(), table.loc["c.png", "nuclei"]) == (["<b>.png", "c.png"], 0)
-    assert "other options" in table.loc["<b>.png", "error"]
+    assert (table.index.tolist(), table.loc["c.png", "nuclei"]) == (["<b>.png", "a.png", "c.png"], 0)
+    assert table["nuclei"].gt(5).tolist() == [True, True, False]
+    assert table["options"].str.endswith("--min-score 0.999").tolist() == [False, False, True]
 
     text(output / "summary.csv", "mine")
     assert "has been edited" in cli(*command, status=1)

@@ -19,10 +19,12 @@ CONNECT_SECONDS = 20
 
 
 def run_under_torchrun(batch: Batch, predictor: Predictor, files: Sequence[Input]) -> list[tuple[Input, Outcome]]:
-    from uda.engine.processes import on_all, process_group
+    from uda.engine.processes import on_all, on_first, process_group
 
-    mine = files[int(os.environ["RANK"]) :: int(os.environ["WORLD_SIZE"])]
     with process_group("cpu"):  # only messages travel
+        # The others wait here until the first is the folder's writer, and take the batch as it has found it.
+        batch, files = on_first(lambda: (batch, files))
+        mine = files[int(os.environ["RANK"]) :: int(os.environ["WORLD_SIZE"])]
         return [done for part in on_all(lambda: list(run_here(batch, predictor, mine))) for done in part]
 
 
@@ -59,7 +61,7 @@ def _attempt(file: Input, shared: tuple[Batch, dict[str, Any]]) -> Outcome:
     batch, model = shared
     predictor = _load(threading.get_ident(), batch.output.settings, **model)
     if batch.options.settings_key(predictor) != batch.output.settings:
-        return Outcome(f"{file.path}: a worker has another model of that name. Install one uda everywhere.", True)
+        return Outcome(f"{file.path}: a worker has another uda, or another model of that name. Use one of each.", True)
     return batch.attempt(predictor, file)
 
 

@@ -17,8 +17,8 @@ console = Console(markup=False, highlight=False, emoji=False, quiet=os.environ.g
 
 
 def _printable(text: str) -> str:
-    """A file's name need not be UTF-8."""
-    return text.encode(errors="backslashreplace").decode()
+    """A file's name need not be UTF-8, and redirected output on Windows has only its code page's letters."""
+    return text.encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
 def say(message: str) -> None:

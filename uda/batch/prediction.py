@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uda.batch.inputs import Input, find_inputs, with_regions
+from uda.batch.names import with_earlier_names
 from uda.console import say
 from uda.cores import available_cores, ordered_map
 from uda.errors import UserError, raise_problems
@@ -22,15 +24,17 @@ from uda.inference.predictor import Predictor
 from uda.io.digests import fingerprint, quick_digest
 from uda.io.readers import open_source
 from uda.io.records import Record
-from uda.results.cohort import Entry
+from uda.results.cohort import warn_of_mixture
 from uda.results.folder import OutputFolder
 from uda.results.options import Options
+from uda.results.unfinished import NOT_FINISHED, Unfinished, update_unfinished, without_folders
 from uda.tasks import find_task
 from uda.tasks.base import Request
 
 LARGEST_SIDE_BY_SIDE = 2048**2  # larger inputs go one at a time, with their tiles side by side
 LONG_JOB, TRIAL_SIDE = 300e6, 768  # pixels
 WHOLE_OVER_NETWORK = 1.8  # reading, decoding, measuring and writing
+FAILED = "These inputs failed"
 
 
 class Outcome(NamedTuple):
@@ -48,7 +52,8 @@ class Batch:
 
     def attempt(self, predictor: Predictor, file: Input) -> Outcome:
         try:
-            return Outcome(self._process(predictor, file))
+            with self.output.working_on(file.name):
+                return Outcome(self._process(predictor, file))
         except (UserError, OSError) as error:
             return Outcome(str(error) if str(file.path) in str(error) else f"{file.path}: {error}", failed=True)
 
@@ -57,11 +62,13 @@ class Batch:
             found = f"several ({', '.join(path.name for path in file.regions)})" if file.regions else "none"
             raise UserError(f"it needs one region file, such as {file.name}.geojson, but --region has {found}.")
         options = replace(self.options, region=file.regions[0] if file.regions else None)
-        return self.output.record(file.name, quick_digest(file.path), options, self.protected, file.pixel_size), options
+        source = quick_digest(file.path)
+        return self.output.record(file.name, file.image, source, options, self.protected, file.pixel_size), options
 
     def _process(self, predictor: Predictor, file: Input) -> str:
         record, options = self.record(file)
         if not (kinds := record.to_make(self.output.kinds)):
+            record.note_image()
             return "done before"
         raster = options.open(file.path, predictor)
         raster.pixel_size = raster.pixel_size or file.pixel_size
@@ -96,7 +103,7 @@ def predict_files(
     run: Runner = run_here,
 ) -> None:
     task = find_task(predictor.card.task)
-    output.check(task.formats, task.name)
+    output.check_formats(task.formats, task.name)
     if task.whole_images and (options.region or (options.positive, options.min_score) != (None, None)):
         raise UserError("--region, --positive and --min-score are for instance models, and this one is semantic.")
     files, problems = find_inputs(specs, data_root)
@@ -104,34 +111,54 @@ def predict_files(
         options.regions()  # a faulty file would fail every input
     files = with_regions(files, options.region) if options.region else files
     protected = frozenset(path.resolve() for file in files for path in (file.path, *file.regions))
-    entries = {file.name: Entry(image=file.image, path=str(file.path.absolute()), error="") for file in files}
-    entries |= {spec: _entry(Path(spec).name, Path(spec), text, output.path) for spec, text in problems.items()}
-    cohort, failures = output.cohort if os.environ.get("RANK", "0") == "0" else None, []
-    if cohort and len(files) > 1:
-        cohort.write(entries)  # so that a batch which is killed leaves no table that looks whole
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and os.environ["RANK"] != "0":
+        # The first process is the folder's writer, and deals out the batch.
+        outcomes = run(Batch(output, options, protected), predictor, files)
+        raise_problems(FAILED, [*problems.values(), *(outcome.message for _, outcome in outcomes if outcome.failed)])
+        return
+    with output.writing(task.formats) as output:
+        files = with_earlier_names(files, output.path)
+        _run_and_report(partial(run, Batch(output, options, protected), predictor), files, problems, output)
+
+
+def _run_and_report(
+    run: Callable[[Sequence[Input]], Iterable[tuple[Input, Outcome]]],
+    files: Sequence[Input],
+    problems: dict[str, str],
+    output: OutputFolder,
+) -> None:
+    unfinished = {file.path: Unfinished(name=file.name, image=file.image, error=NOT_FINISHED) for file in files}
+    for spec, problem in problems.items():
+        error = without_folders(problem, Path(spec), [output.path])
+        unfinished[Path(spec)] = Unfinished(name="", image=Path(spec).name, error=error)
+    done, failures = list[Path](), list(problems.values())
+
+    def write_table() -> list[dict]:
+        return output.cohort.write(update_unfinished(output.path, unfinished, done))
+
+    if output.has_table and len(files) > 1:
+        with suppress(UserError):  # a table that is open in Excel may be closed by the end
+            write_table()  # so that a batch which is killed leaves no table that looks whole
     try:
-        for file, outcome in run(Batch(output, options, protected), predictor, files):
+        for file, outcome in run(files):
             if outcome.failed:
                 failures.append(outcome.message)
-                entries[file.name] = _entry(file.image, file.path, outcome.message, output.path, *file.regions)
+                folders = [output.path, *file.regions]
+                unfinished[file.path]["error"] = without_folders(outcome.message, file.path, folders)
             else:
+                done.append(file.path)
                 say(f"{file.name}: {outcome.message}")
+        say(f"{len(done)} of {len(files) + len(problems)} inputs are in {output.path}")
     finally:
-        if cohort:
-            cohort.write(entries)
-    say(f"{len(files) - len(failures)} of {len(files) + len(problems)} inputs are in {output.path}")
-    if cohort:
-        say(f"The table is {output.path / 'summary.csv'}; check it with {output.path / 'summary.html'}")
-    raise_problems("These inputs failed", [*problems.values(), *failures])
-
-
-def _entry(image: str, path: Path, error: str, *others: Path) -> Entry:
-    """The table is passed around, so its messages lose their folders."""
-    error = error.removeprefix(f"{path}: ")
-    for each in (path, *others):
-        for folder in (each.absolute().parent, each.parent):
-            error = error.replace(f"{folder}{os.sep}", "") if folder.name else error
-    return Entry(image=image, path=str(path.absolute()), error=error)
+        if output.has_table:
+            try:
+                warn_of_mixture(write_table())
+                say(f"The table is {output.path / 'summary.csv'}; check it with {output.path / 'summary.html'}")
+            except UserError as error:
+                if not failures:
+                    raise
+                failures.append(str(error))
+    raise_problems(FAILED, failures)
 
 
 class _Size(NamedTuple):

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` and `evaluate` start without torch."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -38,6 +39,8 @@ def _options(version: bool = typer.Option(False, "--version", callback=_show_ver
 
 def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # help and tables too may hold letters that a code page lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="uda")
     except (UserError, OSError) as error:

@@ -24,10 +24,17 @@ def atomic_path(path: Path) -> Iterator[Path]:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise UserError(
-            f"Cannot write {path}: {error.strerror or error}. Earlier files are intact; "
-            "make room or mend the folder, then go on with --resume."
-        ) from error
+        raise cannot_write(path, error) from error
+
+
+def cannot_write(path: Path, error: OSError) -> UserError:
+    # Windows lets no one replace a file that is open.
+    is_held = isinstance(error, PermissionError)
+    cure = "close it if it is open in another program, such as Excel," if is_held else "make room"
+    return UserError(
+        f"Cannot write {path}: {error.strerror or error}. Earlier files are intact; {cure} or mend the folder. "
+        "Then run the command again, with --resume if it trains."
+    )
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:

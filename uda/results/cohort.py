@@ -2,37 +2,39 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
-from uda.errors import UserError
-from uda.io.atomic import write_json, write_text
-from uda.io.readers import locate
-from uda.io.reading import read_json
-from uda.io.records import FILE_NAMES, RECORDS, Record
+from uda.console import warn
+from uda.io.atomic import write_text
+from uda.io.records import FILE_NAMES, Record, is_short_for, read_record, records_in
 from uda.io.tables import NUMBER, as_cell
-from uda.results.tally import COLUMNS, IHC_COLUMNS
+from uda.results.tally import COLUMNS
+from uda.results.unfinished import Unfinished
 
 KINDS = ("table", "page")
 FEWEST_TO_COMPARE, MOST_SPREADS = 4, 3.5
 # As log ratios, so that slides are not singled out from a cohort that hardly differs.
 LEAST_SPREAD, LEAST_SPREAD_OF_SCORES = 0.12, 0.02
+UNRECORDED_OPTIONS = "uda 0.3.0, which did not record the model and options"
+MOST_NAMED = 5
 
 
-class Entry(TypedDict):
-    image: str  # as the table calls it
-    path: str  # empty for an array
-    error: str
+def findings_of(folder: Path, name: str) -> dict[str, Any]:
+    """An input's rows and what made them, or nothing if it has none."""
+    found = read_record(folder / FILE_NAMES["summary"].format(name))
+    return found and {"options": UNRECORDED_OPTIONS} | found
 
 
 class Cohort:
-    def __init__(self, folder: Path, settings: str, overwrite: bool) -> None:
-        self.folder, self.settings, self.overwrite = folder, settings, overwrite
-        self.register = folder / RECORDS / ".inputs"
+    """The two files hold nothing of their own: they are made anew from the inputs' records."""
+
+    def __init__(self, folder: Path, overwrite: bool) -> None:
+        self.folder, self.overwrite = folder, overwrite
 
     def _record(self) -> Record:
         return Record(self.folder, ".summary", "cohort", str(time.time_ns()), self.overwrite)
@@ -44,34 +46,54 @@ class Cohort:
     def check(self) -> None:
         self._record().to_make(KINDS)
 
-    def write(self, entries: Mapping[str, Entry]) -> None:
-        """These inputs, by name, join those of earlier commands whose files are still there."""
-        earlier = read_json(self.register) if self.register.exists() else {}
-        paths = {entry["path"] for entry in entries.values()} - {""}
-        kept = {
-            name: entry
-            for name, entry in earlier.items()
-            if entry["path"] not in paths and locate(Path(entry["path"]))[0].exists()
-        }
-        everyone = dict(sorted((kept | dict(entries)).items(), key=lambda item: item[1]["image"]))
-        write_json(self.register, everyone)
-        inputs = [self._input(name, entry) for name, entry in everyone.items()]
-        rows = [{"image": each["image"], **row} for each in inputs for row in each["rows"]]
-        columns = COLUMNS + IHC_COLUMNS * any("positive" in row for row in rows)
+    def write(self, unfinished: Iterable[Unfinished]) -> list[dict[str, Any]]:
+        """Returns the inputs, as the page shows them."""
+        finished = self._finished()
+        inputs = list(finished.values())
+        for entry in unfinished:
+            # A failure never takes the place of finished rows, nor stands beside them under their name.
+            if not is_short_for(entry["image"], finished.get(entry["name"], {}).get("image", "")):
+                inputs.append({**entry, "rows": [{}], "traits": {}})
+        inputs.sort(key=lambda each: each["image"])
+        for each in made_otherwise(inputs):
+            each["made_otherwise"] = True
+        columns = _columns(row for each in inputs for row in each["rows"])
+        notes = ["options"] + ["error"] * any("error" in each for each in inputs)
+        rows = [{key: each.get(key) for key in ("image", *notes)} | row for each in inputs for row in each["rows"]]
         with self._record().replacing(KINDS) as files:
-            write_text(files["table"], _csv(rows, columns + ["error"] * any("error" in row for row in rows)))
+            write_text(files["table"], _csv(rows, columns + notes))
             write_text(files["page"], _page(inputs, columns[1:]))
+        return inputs
 
-    def _input(self, name: str, entry: Entry) -> dict[str, Any]:
-        found = {}
-        with suppress(UserError):
-            found = read_json(self.folder / FILE_NAMES["summary"].format(name))
-        error = entry["error"] or ("" if found else "not finished")
-        if not error and found["settings"] != self.settings:
-            error = "made with another model or other options. Predict it again."
-        if error:
-            return {"image": entry["image"], "error": error, "rows": [{"error": error}], "traits": {}}
-        return found | {"image": entry["image"], "picture": FILE_NAMES["check"].format(name)}
+    def _finished(self) -> dict[str, dict[str, Any]]:
+        return {
+            name: found | {"image": read_record(path).get("image", name), "picture": FILE_NAMES["check"].format(name)}
+            for name, path in records_in(self.folder).items()
+            if (found := findings_of(self.folder, name))
+        }
+
+
+def made_otherwise(inputs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Those whose release, model or options are not the commonest."""
+    finished = [each for each in inputs if "settings" in each]
+    commonest = [settings for settings, _ in Counter(each["settings"] for each in finished).most_common(1)]
+    return [each for each in finished if each["settings"] not in commonest]
+
+
+def warn_of_mixture(inputs: Sequence[dict[str, Any]]) -> None:
+    if odd := [f"{each['image']}: {each['options']}" for each in made_otherwise(inputs)]:
+        lines = odd[:MOST_NAMED] + [f"and {len(odd) - MOST_NAMED} more"] * (len(odd) > MOST_NAMED)
+        warn("\n  - ".join(["These rows were made with another model or other options than the rest:", *lines]))
+
+
+def _columns(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    """All that any row has, each after the one that it follows there."""
+    columns = list(COLUMNS)
+    for names in dict.fromkeys(map(tuple, rows)):
+        for before, name in pairwise(["image", *names]):
+            if name not in columns:
+                columns.insert(columns.index(before) + 1, name)
+    return columns
 
 
 def _csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:

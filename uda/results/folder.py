@@ -1,13 +1,19 @@
-"""A folder of predictions: which of an input's files are to be made, and the cohort's table."""
+"""A folder of predictions: its one writer, and which of an input's files are to be made."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+from uda.console import say
 from uda.errors import UserError, unknown_name
 from uda.io.digests import file_digest, fingerprint
-from uda.io.records import Record
-from uda.results.cohort import Cohort
+from uda.io.records import RECORDS, Record
+from uda.results.cohort import Cohort, findings_of
+from uda.results.migration import migrate
 from uda.results.options import Options
 
 
@@ -15,34 +21,71 @@ def format_list(formats: str | Sequence[str]) -> list[str]:
     return (formats if isinstance(formats, str) else ",".join(formats)).lower().replace(",", " ").split()
 
 
-@dataclass
+def confined(name: str) -> str:
+    """As a path that leads neither out of a folder nor into its records, on any system."""
+    parts = (part.lstrip(".") for part in re.split(r"[/\\]", name))
+    return re.sub(r"^(.):", r"\1_", "/".join(filter(None, parts))) or "image"  # C: would be a drive
+
+
+@dataclass(frozen=True)
 class OutputFolder:
     path: Path
     formats: Sequence[str]
     settings: str  # the options' key
     overwrite: bool
+    has_table: bool = False  # known only to its writer
 
-    def __post_init__(self) -> None:
-        self.cohort: Cohort | None = Cohort(self.path, self.settings, self.overwrite)
-        # A table from before must not go stale beside newer files.
-        if "summary" not in self.formats and not self.cohort.is_as_written:
-            self.cohort = None
-        self.kinds = list(dict.fromkeys([*self.formats, *(("summary", "check") if self.cohort else ())]))
+    @property
+    def cohort(self) -> Cohort:
+        return Cohort(self.path, self.overwrite)
 
-    def check(self, known: Collection[str], task: str) -> None:
-        """Refuse now what would otherwise fail after hours."""
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys([*self.formats, *("summary", "check") * self.has_table]))
+
+    def check_formats(self, known: Collection[str], task: str) -> None:
         if not self.formats:
             raise UserError(f"--format is empty. Choose from: {', '.join(known)}.")
         for name in set(self.formats) - set(known):
             raise unknown_name(f"format for this {task} model", name, known)
-        if self.cohort and "summary" not in known:
-            raise UserError(f"{self.path} holds a summary of nuclei. Choose another --output.")
-        if self.cohort:
-            self.cohort.check()
+
+    @contextmanager
+    def writing(self, known_formats: Collection[str], announce: bool = True) -> Iterator["OutputFolder"]:
+        """Wait to be its only writer, be the other a process or a thread. Then refuse what would fail after hours."""
+        with self._locked("", f"Another uda is writing {self.path}. Waiting for it to end." * announce):
+            migrate(self.path)
+            # A table from before must not go stale beside newer files.
+            has_table = "summary" in self.formats or self.cohort.is_as_written
+            if has_table and "summary" not in known_formats:
+                raise UserError(f"{self.path} holds a summary of nuclei. Choose another --output.")
+            if has_table:
+                self.cohort.check()
+            yield replace(self, has_table=has_table)
+
+    def working_on(self, name: str) -> AbstractContextManager[None]:
+        """A cluster's worker may still be at an input when its command has gone, and the folder has a new writer."""
+        return self._locked(name, f"{name}: waiting for the worker that still has it.")
+
+    @contextmanager
+    def _locked(self, name: str, on_waiting: str) -> Iterator[None]:
+        lock = FileLock(self.path / RECORDS / f"{name}.lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            if on_waiting:
+                say(on_waiting)
+            lock.acquire()
+        except OSError as error:
+            raise UserError(f"Cannot write in {self.path}: {error.strerror}. Choose another --output.") from error
+        try:
+            yield
+        finally:
+            lock.release()
 
     def record(
         self,
         name: str,
+        image: str,
         source: str,
         options: Options,
         inputs: Collection[Path],
@@ -51,10 +94,17 @@ class OutputFolder:
         """`source` is the input's digest, and `inputs` are files that must not be written over."""
         pixel_size = options.pixel_size or dataset_pixel_size
         key = fingerprint(self.settings, pixel_size, options.region and file_digest(options.region).hex())
-        record = Record(self.path, name, source, key, self.overwrite)
+        record = Record(self.path, name, source, key, self.overwrite, image)
         for kind in self.kinds:
             if record.places[kind].resolve() in inputs:
                 raise UserError(f"{record.places[kind]} exists, and is an input. Choose another --output.")
-        if self.cohort and "csv" in self.kinds and name.casefold() == "summary":
+        if self.has_table and "csv" in self.kinds and name.casefold() == "summary":
             raise UserError("its table would take the place of summary.csv. Rename it.")
+        # Who asks only for a picture does not mean to have the figures changed.
+        is_stale = record.stored.get("source") == source and not record.is_current
+        if is_stale and {*self.formats} == {"overlay"} and not self.overwrite and (old := findings_of(self.path, name)):
+            raise UserError(
+                f"the overlay would not match its rows in summary.csv, which were made by {old['options']}. "
+                "Give the same model and options, or make the rows again with --format overlay,summary."
+            )
         return record

@@ -1,11 +1,14 @@
 """What is asked of a prediction, by the command line or from Python."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import uda
+from uda.datasets.pairing import as_text
 from uda.errors import UserError
+from uda.inference.card import ONNX_FILE, SHIPPED_FOLDER, SHIPPED_NAME, WEIGHTS_FILE
 from uda.inference.predictor import Predictor
 from uda.io.digests import file_digest, fingerprint
 from uda.io.rasters import Raster, open_raster
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
     from uda.io.annotations.regions import Regions
 
 RANGES = {"pixel_size": (0.01, 8), "diameter": (3, 400), "positive": (0, 3), "min_score": (0, 1)}
+USUAL_IN_A_CARD = {"stain": "auto", "tile": 1024, "views": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,10 +42,23 @@ class Options:
         )
 
     def settings_key(self, predictor: Predictor) -> str:
-        """Names all that must be alike for two inputs to stand in one table."""
+        """Names all that makes a batch's results, but for what may differ by input: its region and pixel size."""
         card = predictor.card
         model = (predictor.digest, card.tile, card.views, card.modality, card.stain)
-        return fingerprint(model, self.channel, self.diameter, self.positive, self.min_score)
+        return fingerprint(uda.__version__, model, self.channel, self.diameter, self.positive, self.min_score)
+
+    def describe(self, predictor: Predictor) -> str:
+        """What made a result, for people to read. Tables are passed around, so it holds no path."""
+        card = asdict(predictor.card)
+        flags = {name: card[name] for name, usual in USUAL_IN_A_CARD.items() if card[name] != usual}
+        flags |= asdict(self) | {"region": self.region and as_text(self.region.name)}
+        given = [
+            f"--{name.replace('_', '-')} {value if isinstance(value, str) else format(value, 'g')}"
+            for name, value in flags.items()
+            if value is not None
+        ]
+        made_by = f"{_model_name(predictor.file)} ({predictor.digest[:8]}) in uda {uda.__version__}"
+        return " ".join([made_by, *given])
 
     def open(self, path: Path, predictor: Predictor) -> Raster:
         raster = open_raster(path, predictor.card.modality, self.channel or predictor.card.channel or None)
@@ -50,6 +67,14 @@ class Options:
 
     def regions(self) -> "Regions | None":
         return _read_regions(self.region, file_digest(self.region)) if self.region else None
+
+
+def _model_name(file: Path | None) -> str:
+    if file is None:
+        return "a model"
+    if file.parent == SHIPPED_FOLDER:
+        return SHIPPED_NAME
+    return as_text(file.parent.name if file.name in (ONNX_FILE, WEIGHTS_FILE) else file.name)
 
 
 @lru_cache(maxsize=1)

@@ -15,7 +15,7 @@ from uda.datasets.pairing import as_text, stem_of
 from uda.errors import UserError
 from uda.inference.instances import InstancePredictor, Wanted
 from uda.io.atomic import write_json
-from uda.io.digests import quick_digest
+from uda.io.digests import fingerprint, quick_digest
 from uda.io.images import from_array, write_picture
 from uda.io.nuclei import Mosaic, Nuclei
 from uda.io.rasters import ArrayRaster, Raster, glance, raster_of
@@ -23,11 +23,13 @@ from uda.io.reading import check_size
 from uda.io.runs import Runs, Window
 from uda.results import texts
 from uda.results.check import check_picture
-from uda.results.folder import OutputFolder, format_list
+from uda.results.cohort import warn_of_mixture
+from uda.results.folder import OutputFolder, confined, format_list
 from uda.results.measurements import POSITIVE_DAB, Rows
 from uda.results.options import Options
 from uda.results.pictures import overlay_of, write_label_tiff
 from uda.results.tally import Tally
+from uda.results.unfinished import update_unfinished
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -128,7 +130,8 @@ class Segmentation:
         for rows in self._tiles():
             tally.add(rows)
         known = [{key: np.nan if value is None else value for key, value in row.items()} for row in tally.rows()]
-        return pd.DataFrame([{"image": self._file_name, **row} for row in known])
+        options = self.options.describe(self.predictor)
+        return pd.DataFrame([{"image": self._file_name, **row, "options": options} for row in known])
 
     def overlay(self) -> np.ndarray:
         """The outlines on the image, as 8-bit RGB, reduced to at most 4,096 px a side."""
@@ -138,24 +141,27 @@ class Segmentation:
         """Write the files that `uda predict` would.
 
         Args:
-            folder: Where to write. Its `summary.csv` gathers every image that is saved there.
+            folder: Where to write. Its `summary.csv` gathers every image that is saved there. If another process
+                or thread is writing it, this one waits.
             formats: Any of labels, geojson, csv, parquet, summary, coco and overlay.
             overwrite: Also replace files that were edited, or were made from another image of this name.
         """
         output = OutputFolder(Path(folder), format_list(formats), self.options.settings_key(self.predictor), overwrite)
-        output.check(FORMATS, "instance")
+        output.check_formats(FORMATS, "instance")
         if isinstance(self.raster, ArrayRaster) and not self.file:
             source = hashlib.sha256(np.ascontiguousarray(self.raster.stored).data).hexdigest()
         else:
             source = quick_digest(self.file or Path())
         inputs = [path.resolve() for path in (self.file, self.options.region) if path]
-        record = output.record(self.name, source, self.options, inputs)
-        if kinds := record.to_make(output.kinds):
-            with record.replacing(kinds) as paths:
-                self.write(paths)
-        if output.cohort:
-            path = str(self.file.absolute()) if self.file else ""
-            output.cohort.write({self.name: {"image": self._file_name, "path": path, "error": ""}})
+        name = confined(self.name)
+        with output.writing(FORMATS, announce=False) as output, output.working_on(name):
+            record = output.record(name, self._file_name, source, self.options, inputs)
+            if kinds := record.to_make(output.kinds):
+                with record.replacing(kinds) as paths:
+                    self.write(paths)
+            if output.has_table:
+                unfinished = update_unfinished(output.path, {}, [self.file] if self.file else [])
+                warn_of_mixture(output.cohort.write(unfinished))
 
     def write(self, paths: Mapping[str, Path]) -> None:
         """Each format to its path."""
@@ -182,11 +188,11 @@ class Segmentation:
 
     @property
     def _stem(self) -> str:
-        return Path(self.name).name
+        return Path(confined(self.name)).name
 
     @property
     def _file_name(self) -> str:
-        return as_text(self.file.name) if self.file else self.name
+        return as_text(self.file.name) if self.file else confined(self.name)
 
     @cached_property
     def _no_rows(self) -> Rows:
@@ -212,8 +218,10 @@ class Segmentation:
         return Tally(self.raster, self.look, self.wanted.regions, self.scale.zoom)
 
     def _findings(self, tally: Tally) -> dict[str, Any]:
+        options = self.options
         return {
-            "settings": self.options.settings_key(self.predictor),
+            "settings": fingerprint(options.settings_key(self.predictor), options.pixel_size, bool(options.region)),
+            "options": options.describe(self.predictor),
             "stain": IHC if "dab" in self.look.measures else self.look.stain,
             "pixel_size": self.raster.pixel_size,
             "scale": self.scale.note,
