@@ -9,6 +9,7 @@ from uda.errors import UserError
 
 FORMAT_VERSION = 2  # of model files and run folders
 SHIPPED_NAME, SHIPPED_FOLDER = "nuclei", Path(__file__).parents[1] / "shipped"
+CHECKSUM = "sha256"  # its key in a header. Files from before it have none, and releases from before it pass it over
 ONNX_FILE, WEIGHTS_FILE = "model.onnx", "model.safetensors"
 RANGES = {
     "pixel_size": (0, 8),
@@ -62,6 +63,11 @@ def check_format(header: dict[str, str]) -> None:
         raise UserError("it is not a uda model. Give a run folder, or its model.onnx or model.safetensors.")
     if int(header["format_version"]) > FORMAT_VERSION:
         raise UserError(f"it has format {header['format_version']}, which needs a newer uda.")
+
+
+def check_intact(stored: str, found: str) -> None:
+    if stored != found:
+        raise UserError("it is damaged: its checksum does not match. Copy it again.")
 
 
 def model_place(model: str | Path) -> Path:

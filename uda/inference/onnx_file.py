@@ -1,5 +1,6 @@
 """`model.onnx`: the dense network and its card in one file, run by ONNX Runtime."""
 
+import hashlib
 import threading
 from pathlib import Path
 
@@ -9,12 +10,18 @@ import onnxruntime
 
 from uda.cores import available_cores
 from uda.errors import UserError
-from uda.inference.card import ModelCard, check_format
+from uda.inference.card import CHECKSUM, ModelCard, check_format, check_intact
 from uda.io.reading import reading
 
 INPUT, OUTPUT = "pixels", "maps"
 # The key by which an ONNX tensor names another file as its content. Our own files never hold this word.
 EXTERNAL_DATA_KEY = "location"
+BLANK_CHECKSUM = "?" * 64  # stands in the checksum's place while the file is hashed
+
+
+def with_checksum(content: bytes) -> bytes:
+    before, _, after = content.rpartition(BLANK_CHECKSUM.encode())
+    return before + hashlib.sha256(content).hexdigest().encode() + after
 
 
 class OnnxNetwork:
@@ -30,6 +37,9 @@ class OnnxNetwork:
             header = self._session(1).get_modelmeta().custom_metadata_map
             check_format(header)
             self.card = ModelCard.from_json(header["card"])
+            if CHECKSUM in header:
+                blanked = self.content.replace(header[CHECKSUM].encode(), BLANK_CHECKSUM.encode())
+                check_intact(header[CHECKSUM], hashlib.sha256(blanked).hexdigest())
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         rgba = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)  # the fast 8-bit kernels take channels in fours

@@ -1,5 +1,6 @@
 """`model.safetensors`: weights, config and format version in one file."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from uda.config.effects import stored_settings
 from uda.defaults import default_config
 from uda.errors import UserError
-from uda.inference.card import FORMAT_VERSION, WEIGHTS_FILE, check_format, model_place
+from uda.inference.card import CHECKSUM, FORMAT_VERSION, WEIGHTS_FILE, check_format, check_intact, model_place
 from uda.io.atomic import write_bytes
 from uda.io.reading import reading
 from uda.modeling.registry import find_architecture
@@ -37,7 +38,16 @@ def save_model(path: Path, model: nn.Module, cfg: CfgNode) -> None:
     cfg.DATA.update(ROOT="", SOURCE="", TARGET="", LABELLED="", TEST="")
     cfg.MODEL.INIT = cfg.MODEL.ENCODER.WEIGHTS = ""
     weights = {name: value for name, value in model.state_dict().items() if not name.startswith(TRAINING_ONLY)}
-    save_weights(path, weights, {"format_version": str(FORMAT_VERSION), "config": json.dumps(stored_settings(cfg))})
+    header = {"format_version": str(FORMAT_VERSION), "config": json.dumps(stored_settings(cfg))}
+    save_weights(path, weights, header | {CHECKSUM: _checksum(weights)})
+
+
+def _checksum(weights: dict[str, Tensor]) -> str:
+    """Of the weights alone, since a damaged header does not parse."""
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(weights[name].cpu().flatten().view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()
 
 
 def save_weights(path: Path, weights: dict[str, Tensor], header: dict[str, str] | None = None) -> None:
@@ -59,13 +69,26 @@ def weights_path(model: str | Path) -> Path:
 def read_model(model: str | Path) -> tuple[CfgNode, dict[str, Tensor]]:
     path = weights_path(model)
     with reading(path):
-        with safetensors.safe_open(path, "pt") as file:
-            header = file.metadata() or {}
-        check_format(header)
-        cfg = default_config()
+        header, weights = _header(path), safetensors.torch.load_file(path)
+        if CHECKSUM in header:
+            check_intact(header[CHECKSUM], _checksum(weights))
+    return read_model_config(path), weights
+
+
+def read_model_config(model: str | Path) -> CfgNode:
+    path = weights_path(model)
+    with reading(path):
+        header, cfg = _header(path), default_config()
         _update(cfg, json.loads(header["config"]))
         cfg.MODEL.ENCODER.BARE_NORM |= header["format_version"] == "1" and cfg.MODEL.ENCODER.FREEZE_NORM
-        return cfg, safetensors.torch.load_file(path)
+        return cfg
+
+
+def _header(path: Path) -> dict[str, str]:
+    with safetensors.safe_open(path, "pt") as file:
+        header = file.metadata() or {}
+    check_format(header)
+    return header
 
 
 def _update(node: CfgNode, stored: dict) -> None:

@@ -15,8 +15,8 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
-from uda.inference.card import FORMAT_VERSION, ModelCard
-from uda.inference.onnx_file import EXTERNAL_DATA_KEY, INPUT, OUTPUT
+from uda.inference.card import CHECKSUM, FORMAT_VERSION, ModelCard
+from uda.inference.onnx_file import BLANK_CHECKSUM, EXTERNAL_DATA_KEY, INPUT, OUTPUT, with_checksum
 from uda.layers.unet import Activation
 from uda.modeling.dense import PIXEL_MEAN, PIXEL_SCALE
 from uda.trained.networks import TorchNetwork, for_prediction
@@ -129,8 +129,9 @@ def to_onnx(network: nn.Module, card: ModelCard) -> bytes:
         opset_imports=[helper.make_opsetid("", OPSET)],
     )
     spelt_otherwise = card.to_json().replace(EXTERNAL_DATA_KEY, EXTERNAL_DATA_KEY.replace("l", r"\u006c"))
-    helper.set_model_props(model, {"format_version": str(FORMAT_VERSION), "card": spelt_otherwise})
-    return model.SerializeToString()
+    header = {"format_version": str(FORMAT_VERSION), "card": spelt_otherwise, CHECKSUM: BLANK_CHECKSUM}
+    helper.set_model_props(model, header)
+    return with_checksum(model.SerializeToString())
 
 
 def in_torch(content: bytes, device: torch.device) -> TorchNetwork:
