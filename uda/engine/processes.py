@@ -50,7 +50,7 @@ def process_group(device: str = "auto") -> Iterator[None]:
 
 
 def loader_workers(asked: int, device: torch.device, light_model: bool = False) -> int:
-    """On a CPU they pay only beside a model whose step costs about as much as its batch."""
+    """On a CPU they pay only beside a model whose step costs about as much as its batch, and only if forked."""
     if asked >= 0:
         return asked
     cores = available_cores()

@@ -1,32 +1,29 @@
 """The one training loop. It trains segmenters and CycleGANs alike."""
 
 import copy
-import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
 
 from uda.console import say, track
 from uda.cores import available_cores, limit_opencv
 from uda.engine.checkpoints import deferred_signals, load_checkpoint, save_checkpoint
 from uda.engine.curves import Curves, diverged
+from uda.engine.loader import Batches, Steps, load
 from uda.engine.processes import anywhere, in_parallel, on_first, rank, world_size
 from uda.engine.replay import Replay
 from uda.engine.schedules import Schedule
 from uda.memory import reuse_freed_memory
 from uda.modeling.precision import autocast
 
-Batches = Callable[[np.random.Generator, float], Mapping[str, Any]]
 CHECKPOINT = "checkpoint.pt"
 CHECKPOINTS = 10
 LONGEST_UNSAVED_SECONDS = 300
@@ -57,21 +54,6 @@ class Job:
     average_over: float = 0.0  # the span of the weights' moving average, as a fraction of all steps
     teacher: Teacher | None = None
     replayed_inputs: tuple[str, ...] = ()  # if a step depends on these tensors of a batch alone, a GPU replays it
-
-
-@dataclass
-class _Steps(Dataset):
-    batches: Batches
-    seed: tuple[int, int]
-    steps: int
-
-    def __getitem__(self, step: int) -> Mapping[str, Any]:
-        return self.batches(np.random.default_rng([*self.seed, step]), step / self.steps)
-
-
-def _prepare_worker(index: int) -> None:
-    os.setpgrp()  # a signal to the whole group must not kill a worker before the checkpoint is saved
-    cv2.setNumThreads(0)  # its thread pool does not survive a fork
 
 
 @contextmanager
@@ -119,7 +101,7 @@ class Trainer:
         """Train to the last step and return the averaged model."""
         job, batches, saved_at = self.job, self._stream(), time.monotonic()
         period = max(1, job.steps // CHECKPOINTS)
-        with deferred_signals() as asked_to_stop, closing(self.curves), _cores_left_by(job.workers):
+        with deferred_signals() as asked_to_stop, closing(self.curves), closing(batches), _cores_left_by(job.workers):
             for _ in track(range(self.step, job.steps), job.title):
                 self.take_step(next(batches))
                 overdue = self.step % STEPS_A_ROW == 0 and time.monotonic() - saved_at > LONGEST_UNSAVED_SECONDS
@@ -164,7 +146,7 @@ class Trainer:
     def _is_round_start(self) -> bool:
         return self.job.teacher is not None and self.step in self.job.teacher.round_starts
 
-    def _stream(self) -> Iterator[Mapping[str, Any]]:
+    def _stream(self) -> Generator[Mapping[str, Any], None, None]:
         job = self.job
         starts = job.teacher.round_starts if job.teacher else []
         while True:
@@ -177,15 +159,8 @@ class Trainer:
                 teacher.load_state_dict(self.teacher_weights)
                 batches = job.teacher.teach(teacher, rounds_begun - 1)
             stop = min([start for start in starts if start > self.step] + [job.steps])
-            yield from DataLoader(
-                _Steps(batches, (job.seed, rank()), job.steps),
-                batch_size=None,
-                sampler=range(self.step, stop),
-                num_workers=job.workers,
-                pin_memory=self.device.type == "cuda",
-                multiprocessing_context="fork" if job.workers else None,
-                worker_init_fn=_prepare_worker,
-            )
+            steps = Steps(batches, (job.seed, rank()), job.steps)
+            yield from load(steps, range(self.step, stop), job.workers, pin_memory=self.device.type == "cuda")
 
     def _agreed(self, model: nn.Module) -> nn.Module:
         """Each process gathers its own batch-norm statistics; the first one's count."""

@@ -27,6 +27,7 @@ def run_study(name: str, output: Path, data_root: Path | None, schedule: float, 
         raise UserError("Two rows or targets differ only in punctuation or case. Rename one.")
     cores = max(1, available_cores() // jobs)
     threads = {"OMP_NUM_THREADS": str(cores), "OPENCV_FOR_THREADS_NUM": str(cores)} if jobs > 1 else {}
+    environment = os.environ | threads | {"PYTHONIOENCODING": "utf-8"}
 
     def launch(run: RunId) -> str | None:
         folder, title = folders[run], f"{run[0]}, {run[1]}, seed {run[2]}"
@@ -36,11 +37,13 @@ def run_study(name: str, output: Path, data_root: Path | None, schedule: float, 
         # `--resume` knows what is finished and what is stale; a process of its own keeps a crash to one run.
         command = [sys.executable, "-m", "uda", "train", "--resume", f"--config={request}", f"--output={folder}"]
         command += [f"--import={module}" for module in imports]
-        with log.open("a") as file:
+        with log.open("ab") as file:
             done = subprocess.run(
-                [*command, f"--shared-stages={output / 'stages'}"], stdout=file, stderr=file, env=os.environ | threads
+                [*command, f"--shared-stages={output / 'stages'}"], stdout=file, stderr=file, env=environment
             )
-        return f"{title}: {log.read_text().strip().splitlines()[-1]} (see {log})" if done.returncode else None
+        if not done.returncode:
+            return None
+        return f"{title}: {log.read_text('utf-8', 'replace').strip().splitlines()[-1]} (see {log})"
 
     # Row by row, so that runs side by side differ in seed or target, and seldom wait for one shared stage.
     rows = list(dict.fromkeys(row for _, row, _ in plan))
