@@ -1,9 +1,12 @@
 import pytest
+from torch import nn
 
 from uda import UserError
 from uda.config.files import as_plain, load_config, named_files
+from uda.pipeline.recipes import TrainOptions, choose_config
 from uda.pipeline.validation import check_config
 from uda.studies.plan import plan_study
+from uda.trained.model_file import read_model_config, save_model
 
 
 @pytest.mark.parametrize("name", named_files("configs"))
@@ -79,3 +82,45 @@ def test_values_are_read_as_people_type_them(tmp_path):
     )
     assert (cfg.SOLVER.BASE_LR, cfg.SOLVER.MAX_ITER, cfg.INPUT.SCALES) == (1e-4, 1000, [1, 2])
     assert (cfg.MODEL.SEMANTIC_ON, cfg.DATA.CHANNEL) == (False, "0")
+
+
+def chosen(**options):
+    return choose_config(TrainOptions(target="images", **options))
+
+
+def starting_model(folder, config, settings):
+    save_model(folder / "model.safetensors", nn.Linear(1, 1), load_config(config, settings))
+    return folder
+
+
+def test_flags_outrank_the_config_which_outranks_the_starting_model_and_the_defaults(tmp_path):
+    own = {"TEST": {"TILE": 256, "VIEWS": 2, "SCORE_THRESHOLD": 0.2}, "MODEL.DENSE.WIDTHS": [4, 4, 4, 4], "SEED": 7}
+    model = starting_model(
+        tmp_path, "stainteacher/dense", own | {"TEACHER.MASK_THRESHOLD": 0.7, "MODEL.DEVICE": "cuda"}
+    )
+    (tmp_path / "a.yaml").write_text("_BASE_: stainteacher/adapt\nTEST: {VIEWS: 3, SCORE_THRESHOLD: 0.3}")
+    cfg = chosen(init=model, config=str(tmp_path / "a.yaml"), settings={"TEST.SCORE_THRESHOLD": 0.4})
+    assert (cfg.TEST.TILE, cfg.TEST.VIEWS, cfg.TEST.SCORE_THRESHOLD) == (256, 3, 0.4)
+    assert (cfg.MODEL.DENSE.WIDTHS, cfg.TEACHER.MASK_THRESHOLD) == ([4, 4, 4, 4], 0.7)
+    assert (cfg.SEED, cfg.MODEL.DEVICE) == (0, "auto")
+    by_flag = as_plain(chosen(init=model))
+    assert by_flag["TEACHER"]["MASK_THRESHOLD"] == 0.7
+    assert by_flag == as_plain(chosen(settings={"MODEL.INIT": model}))
+    assert by_flag == as_plain(chosen(init=model, config="stainteacher/adapt"))
+
+
+def test_the_adapting_recipe_is_the_default_run_in_a_command_and_in_a_study(tmp_path):
+    default = chosen(test="labelled")
+    assert as_plain(default.TEST) == as_plain(read_model_config("nuclei").TEST)
+    assert as_plain(chosen(test="labelled", config="stainteacher/adapt")) == as_plain(default)
+    data = {"DATA.TARGET": default.DATA.TARGET, "DATA.TEST": default.DATA.TEST}
+    (tmp_path / "study.yaml").write_text(f"settings: {data}\nrows: {{adapted: stainteacher/adapt}}")
+    assert [as_plain(cfg) for cfg in plan_study(tmp_path / "study.yaml", None, 1.0).configs.values()] == [
+        as_plain(default)
+    ]
+
+
+def test_a_recipe_that_was_not_asked_for_yields_to_the_starting_model(tmp_path):
+    model = starting_model(tmp_path, "stainteacher/cpu", {"MODEL.SEMANTIC_ON": False, "TEST.VIEWS": 2})
+    cfg = chosen(init=model)
+    assert (cfg.MODEL.SEMANTIC_ON, cfg.TEST.VIEWS, cfg.SOLVER.MAX_ITER) == (False, 2, 800)

@@ -90,8 +90,9 @@ def nested(settings: Mapping[str, Any]) -> dict:
     return tree
 
 
-def load_config(name: str | None, overrides: Mapping[str, Any] | None = None) -> CfgNode:
-    cfg = default_config()
+def load_config(name: str | None, overrides: Mapping[str, Any] | None = None, over: CfgNode | None = None) -> CfgNode:
+    """`over` stands in place of the defaults."""
+    cfg = over.clone() if over else default_config()
     if name:
         _merge_file(cfg, find_file(name), depth=0)
     override(cfg, overrides or {})

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,15 @@ from uda.config.plugins import import_modules
 from uda.console import say
 from uda.datasets.named import is_named
 from uda.inference.card import SHIPPED_NAME
-from uda.trained.model_file import read_model
+from uda.trained.model_file import read_model_config
 
 CONFIG_FILE = "config.yaml"
 DENSE_RECIPE, MASK_RCNN_RECIPE = "stainteacher/dense", "stainteacher/cpu"
 ADAPTING_RECIPE, FROM_SCRATCH = "stainteacher/adapt", "none"
 FINE_TUNING_SHARE = 0.25
+# What a starting model hands on, and what of that belongs to a run and not to its model.
+INHERITED = ("MODEL", "TEST", "INPUT.INVERT_FLUORESCENCE", "TEACHER.MASK_THRESHOLD")
+NOT_INHERITED = ("MODEL.DEVICE", "MODEL.PRECISION", "MODEL.ADAPTATION", "MODEL.INIT")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +46,24 @@ class TrainOptions:
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
+def layered_config(config: str | None, flags: Sequence[Mapping[str, Any]], defaults: CfgNode | None = None) -> CfgNode:
+    """The one rule of precedence: the defaults, the starting model, the config, the flags."""
+
+    def asked_over(base: CfgNode) -> CfgNode:
+        cfg = load_config(config, over=base)
+        for settings in flags:
+            override(cfg, settings)
+        return cfg
+
+    base = load_config(None, over=defaults)
+    if init := asked_over(base).MODEL.INIT:
+        for key, value in flatten(read_model_config(init)):
+            if is_under(key, INHERITED) and not is_under(key, NOT_INHERITED):
+                *sections, leaf = key.split(".")
+                reduce(getitem, sections, base)[leaf] = value
+    return asked_over(base)
+
+
 def default_recipe(options: TrainOptions, earlier: CfgNode | None) -> str:
     """Adapting the shipped model, unless the options speak of another start or another kind of model."""
     asked = {key: str(value) for key, value in flatten(options.settings)}
@@ -52,7 +75,8 @@ def default_recipe(options: TrainOptions, earlier: CfgNode | None) -> str:
     if signs:
         say(f"{signs[0]} belongs to Mask R-CNN, so the recipe is {MASK_RCNN_RECIPE}.")
         return MASK_RCNN_RECIPE
-    return DENSE_RECIPE if options.init == FROM_SCRATCH or "MODEL.DENSE.WIDTHS" in asked else ADAPTING_RECIPE
+    is_from_scratch = options.init == FROM_SCRATCH or asked.get("MODEL.INIT") == ""
+    return DENSE_RECIPE if is_from_scratch or "MODEL.DENSE.WIDTHS" in asked else ADAPTING_RECIPE
 
 
 def choose_config(options: TrainOptions, resumed: Path | None = None) -> CfgNode:
@@ -60,12 +84,6 @@ def choose_config(options: TrainOptions, resumed: Path | None = None) -> CfgNode
     import_modules(options.imports)
     stored = resumed / CONFIG_FILE if resumed and (resumed / CONFIG_FILE).exists() else None
     init = "" if options.init == FROM_SCRATCH else options.init
-    earlier = read_model(init)[0] if init and (options.config or not stored) else None
-    cfg = load_config(options.config or (str(stored) if stored else default_recipe(options, earlier)))
-    if not (init or options.config or stored) and cfg.MODEL.INIT:
-        earlier = read_model(cfg.MODEL.INIT)[0]
-    if earlier:
-        _start_from(cfg, earlier, options)
     flags = {
         "DATA.ROOT": options.data_root and Path(options.data_root).absolute(),
         "DATA.SOURCE": _dataset(options.source),
@@ -80,8 +98,16 @@ def choose_config(options: TrainOptions, resumed: Path | None = None) -> CfgNode
         "SEED": options.seed,
         "SCHEDULE": options.schedule,
     }
-    override(cfg, {key: value for key, value in flags.items() if value is not None})
-    override(cfg, options.settings)
+    given = [{key: value for key, value in flags.items() if value is not None}, options.settings]
+    if options.config:
+        cfg = layered_config(options.config, given)
+    elif stored:  # it already holds what its starting model gave it
+        cfg = load_config(str(stored), given[0])
+        override(cfg, options.settings)
+    else:
+        cfg = layered_config(
+            None, given, _defaults_for(options, dict(flatten(options.settings)).get("MODEL.INIT", init))
+        )
     root = cfg.DATA.ROOT or os.environ.get("UDA_DATA", "")
     test_is_missing = is_named(cfg.DATA.TEST) and not (root and (Path(root) / cfg.DATA.TEST.partition(":")[0]).is_dir())
     if options.target and not options.test and test_is_missing:
@@ -97,14 +123,19 @@ def _dataset(spec: str | Path | None) -> str | None:
     return str(spec) if not spec or is_named(str(spec)) else str(Path(spec).absolute())
 
 
-def _start_from(cfg: CfgNode, earlier: CfgNode, options: TrainOptions) -> None:
-    """Keep the model's architecture. With a target, adapt it; with labels alone, fine-tune it on them."""
-    own = {key: cfg.MODEL[key] for key in ("DEVICE", "PRECISION", "ADAPTATION", "INIT")}
-    cfg.MODEL, cfg.TEST = earlier.MODEL, earlier.TEST
-    cfg.MODEL.update(own)
-    cfg.INPUT.INVERT_FLUORESCENCE = earlier.INPUT.INVERT_FLUORESCENCE
-    if options.config:
-        return
+def _defaults_for(options: TrainOptions, init: str | Path | None) -> CfgNode:
+    """With no config, a recipe that suits the starting model stands in place of the defaults."""
+    earlier = read_model_config(init) if init else None
+    cfg = load_config(default_recipe(options, earlier))
+    if init is None and cfg.MODEL.INIT:
+        earlier = read_model_config(cfg.MODEL.INIT)
+    if earlier:
+        _suit(cfg, earlier, options)
+    return cfg
+
+
+def _suit(cfg: CfgNode, earlier: CfgNode, options: TrainOptions) -> None:
+    """With a target, adapt the model; with labels alone, fine-tune it on them."""
     if task_of(earlier).whole_images:
         cfg.INPUT, cfg.SOLVER, cfg.SYNTHESIS.NAME = earlier.INPUT, earlier.SOLVER, ""
         cfg.DATA.SOURCE_MODALITY, cfg.DATA.TARGET_MODALITY = (

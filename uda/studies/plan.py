@@ -1,15 +1,15 @@
 """A study file, as the config of each of its runs."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from fvcore.common.config import CfgNode
 
-from uda.config.files import find_file, load_config, override, read_yaml
+from uda.config.files import find_file, override, read_yaml
 from uda.config.plugins import import_modules
 from uda.errors import UserError, unknown_name
 from uda.io.reading import reading
+from uda.pipeline.recipes import layered_config
 from uda.pipeline.validation import check_config
 from uda.studies.tables import RunId
 
@@ -43,8 +43,10 @@ def plan_study(path: Path, data_root: Path | None, schedule: float) -> Plan:
             for row, settings in rows.items():
                 settings = {"config": settings} if isinstance(settings, str) else dict(settings or {})
                 name, seeds = settings.pop("config", study.get("config")), _seeds(settings.pop("seeds", target_seeds))
-                cfg = load_config(name and str(find_file(name, beside=path.parent)))
-                _apply(cfg, [study.get("settings") or {}, target_settings], settings)
+                config = name and str(find_file(name, beside=path.parent))
+                cfg = layered_config(config, [study.get("settings") or {}, target_settings, settings])
+                if cfg.DATA.SOURCE == TARGET_PLACEHOLDER:  # a target-supervised row
+                    cfg.DATA.SOURCE = cfg.DATA.TARGET
                 override(cfg, {"SCHEDULE": cfg.SCHEDULE * schedule})
                 cfg.DATA.ROOT = str(data_root.absolute()) if data_root else cfg.DATA.ROOT
                 if not cfg.DATA.TEST:
@@ -61,11 +63,3 @@ def _seeds(given: object) -> list[int]:
     if not isinstance(seeds, list) or not seeds or any(type(seed) is not int for seed in seeds):
         raise UserError(f"`seeds` cannot be {given!r}. Give a count, or a list such as [0, 1].")
     return seeds
-
-
-def _apply(cfg: CfgNode, common: list[Mapping], row: Mapping) -> None:
-    for settings in common:
-        override(cfg, settings)
-    override(cfg, row)
-    if cfg.DATA.SOURCE == TARGET_PLACEHOLDER:  # a target-supervised row
-        cfg.DATA.SOURCE = cfg.DATA.TARGET

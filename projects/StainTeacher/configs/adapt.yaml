@@ -1,5 +1,5 @@
 # The default recipe when it starts from a trained model, as `uda train --target` does from `nuclei`.
-_BASE_: dense.yaml
+_BASE_: base_dense.yaml
 INPUT: {ARTEFACTS: 0.1}
 TEACHER: {ROUNDS: 3, START: 0.0, EARLIEST_STEP: 0}
 MODEL: {INIT: nuclei}
