@@ -8,9 +8,9 @@ import tifffile
 from imagecodecs import jpeg_encode
 
 from uda.datasets.named import find_dataset, root_folder
-from uda.io.images import resize
-from uda.io.labels import read_labels
-from uda.io.rasters import open_raster, read_whole
+from uda.imaging.images import resize
+from uda.imaging.readers import read_stored
+from uda.objects.labels import read_labels
 
 TILE = 240
 
@@ -18,7 +18,7 @@ TILE = 240
 def kumar_image(index: int = 1) -> tuple[np.ndarray, np.ndarray]:
     sample = find_dataset("kumar:train").samples[index]
     assert sample.image and sample.mask
-    return read_whole(open_raster(sample.image)), read_labels(sample.mask)
+    return read_stored(sample.image).pixels, read_labels(sample.mask)
 
 
 def scored_pair(across: int, down: int) -> list[np.ndarray]:

@@ -12,8 +12,8 @@ from pycocotools import mask as rle
 from benchmarks.harness import Work
 from benchmarks.inputs import kumar_image
 from uda.datasets.folders import write_sample
-from uda.io.annotations.regions import Regions
-from uda.io.labels import read_labels
+from uda.objects.annotations.regions import Regions
+from uda.objects.labels import read_labels
 
 # DATA is a labelled dataset, and OUT a new folder.
 COMMANDS = {

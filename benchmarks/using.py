@@ -12,7 +12,7 @@ import uda
 from benchmarks.harness import Work
 from benchmarks.inputs import kumar_image, scored_pair, write_slide
 from uda.evaluation.instances import instance_scores
-from uda.io.images import write_picture
+from uda.imaging.images import write_picture
 
 
 def array(model: str, across: int = 1, down: int = 1, pixel_size: float | None = 0.25) -> Work:

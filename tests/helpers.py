@@ -29,3 +29,16 @@ def same_weights(first_run, second_run):
 
     first, second = (load_file(run / "model.safetensors") for run in (first_run, second_run))
     return first.keys() == second.keys() and all(np.array_equal(first[key], second[key]) for key in first)
+
+
+def picture_of(path, **given):
+    """A file's pixels as uda shows them to people."""
+    from uda.imaging.calibration import Given
+    from uda.imaging.rasters import open_raster
+
+    raster = open_raster(path, Given(**given))
+    return raster.picture((0, 0, *raster.shape))
+
+
+def unbalanced(path):
+    return picture_of(path, modality="brightfield", is_balanced=False)

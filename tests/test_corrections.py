@@ -11,14 +11,15 @@ from safetensors import safe_open
 
 import uda
 from uda.data.corrections import Corrections
-from uda.data.loading import LabelledImages, Reading
+from uda.data.domains import LabelledImages, Reading
 from uda.data.patches import Patch
 from uda.datasets.fields import in_fields, labels_of
 from uda.datasets.named import find_dataset
 from uda.datasets.phantom import stained_phantom
-from uda.io.labels import read_labels
-from uda.io.outlines import trace
-from uda.io.runs import Runs
+from uda.imaging.calibration import Given
+from uda.objects.labels import read_labels
+from uda.objects.outlines import trace
+from uda.objects.runs import Runs
 from uda.results.corrections import write_corrections
 
 
@@ -75,12 +76,12 @@ def test_an_image_is_opened_once_for_all_its_labelled_fields(tmp_path):
         tmp_path, "a", pixels, labels, [np.array(box(x, y, x + 150, y + 150)) for x, y in corners], 0, False
     )
     opened = []
-    reading = Reading("auto", None, True, zoom_of=lambda raster: opened.append(raster) or 1.0)
+    reading = Reading(Given(), True, zoom_of=lambda calibration: opened.append(calibration) or 1.0)
     patches = list(LabelledImages(in_fields(find_dataset(str(tmp_path))), reading, read_labels))
     assert (len(patches), len(opened)) == (3, 1)
     for patch in patches:
         top, left, bottom, right = patch.place[1]
-        assert np.array_equal(patch.pixels, pixels[top:bottom, left:right])
+        assert np.array_equal(patch.pixels, opened[0].light.apply(pixels)[top:bottom, left:right])
 
 
 def test_a_corrected_region_outranks_the_teacher_in_the_rest_of_the_image(tmp_path):

@@ -3,8 +3,8 @@
 import pytest
 
 import uda
-from uda.trained.loading import export_onnx
 from uda.trained.model_file import build_model, read_model, save_model
+from uda.trained.predictors import export_onnx
 
 
 @pytest.fixture(scope="module")

@@ -12,9 +12,9 @@ from helpers import save, three_blobs
 
 from uda import UserError
 from uda.datasets import download
-from uda.datasets.checks import survey
+from uda.datasets.checks import inventory
 from uda.datasets.named import find_dataset
-from uda.io.labels import read_labels
+from uda.objects.labels import read_labels
 
 MASK = three_blobs().astype(np.uint8)
 IMAGE = MASK * 30
@@ -36,7 +36,7 @@ def test_pairing_by_name_ignores_litter(tmp_path):
             (tmp_path / folder / litter).write_bytes(b"\0")
     dataset = find_dataset(str(tmp_path))
     assert {sample.image.name: sample.mask.name for sample in dataset.samples} == pairs
-    assert not survey(dataset, read_labels).problems
+    assert not inventory(dataset, read_labels).problems
 
 
 def test_masks_beside_their_images_and_one_folder_an_image(tmp_path):
@@ -46,7 +46,7 @@ def test_masks_beside_their_images_and_one_folder_an_image(tmp_path):
     for value in (1, 2, 3):
         save(tmp_path / f"bowl/x/masks/{value}.png", value == MASK)
     for name in ("flat", "bowl"):
-        found = survey(find_dataset(str(tmp_path / name)), read_labels)
+        found = inventory(find_dataset(str(tmp_path / name)), read_labels)
         assert (found.problems, [len(areas) for areas in found.areas]) == ([], [3])
 
 
@@ -58,7 +58,7 @@ def test_cellposes_folders(tmp_path, cli):
         np.save(tmp_path / name, {"masks": MASK})
     dataset = find_dataset(str(tmp_path))
     assert {sample.image.name: sample.mask.name for sample in dataset.samples} == pairs
-    (problem,) = survey(dataset, read_labels).problems
+    (problem,) = inventory(dataset, read_labels).problems
     assert "c_seg.npy" in problem
     assert "--save_png" in problem
 
@@ -128,7 +128,7 @@ def test_real_splits(real_data, spec, images):
 
 @pytest.mark.parametrize(("spec", "nuclei"), [("bbbc039:train", 11_999), ("tnbc:all", 4056), ("kumar:all", 16_958)])
 def test_real_object_counts(real_data, spec, nuclei):
-    assert len(survey(find_dataset(spec, real_data), read_labels).diameters) == nuclei
+    assert len(inventory(find_dataset(spec, real_data), read_labels).diameters) == nuclei
 
 
 def test_download_is_all_or_nothing(tmp_path, monkeypatch):

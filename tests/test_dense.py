@@ -12,12 +12,12 @@ from helpers import same_objects, same_weights
 
 import uda
 from uda.datasets.phantom import phantom_labels, stained_phantom
-from uda.inference.decoding import OFFSET_UNIT, decode
 from uda.layers.unet import UNet
 from uda.modeling.dense import dense_losses, dense_targets
-from uda.trained.loading import card_of, predictor_for
+from uda.segment.decoding import OFFSET_UNIT, decode
 from uda.trained.model_file import build_model, read_model
 from uda.trained.onnx_graph import in_torch, to_onnx
+from uda.trained.predictors import card_of, predictor_for
 
 TINY = {"INPUT.SIZE": 64, "MODEL.DENSE.WIDTHS": [4, 4, 8, 8], "SOLVER.MAX_ITER": 6, "TEACHER.EARLIEST_STEP": 0}
 

@@ -11,9 +11,9 @@ from uda.config.files import load_config
 from uda.datasets.phantom import stained_phantom
 from uda.engine.replay import REHEARSALS
 from uda.engine.trainer import Trainer
-from uda.inference.onnx_file import OnnxNetwork
 from uda.pipeline.inputs import prepare
 from uda.pipeline.segmenter import initial_model, segmentation_job
+from uda.segment.onnx_file import OnnxNetwork
 from uda.synthesis.renderer import StainRenderer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

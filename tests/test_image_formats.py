@@ -4,7 +4,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from helpers import save
+from helpers import picture_of, save, unbalanced
 from microscope_writers import write_czi, write_zarr
 from PIL import Image
 from skimage.color import rgb2lab
@@ -12,8 +12,9 @@ from skimage.color import rgb2lab
 from uda import UserError
 from uda.datasets.named import find_dataset
 from uda.datasets.phantom import fluorescence_phantom, stained_phantom
-from uda.io.labels import read_labels
-from uda.io.rasters import Slide, open_raster, read_whole
+from uda.imaging.calibration import AS_STORED, Given
+from uda.imaging.rasters import open_raster
+from uda.objects.labels import read_labels
 
 
 def planes(pixels):
@@ -77,9 +78,11 @@ STAINED_FORMS = {
 @pytest.mark.parametrize("form", STAINED_FORMS)
 def test_every_form_of_a_stained_image_reads_the_same(form, tmp_path):
     pixels = stained_phantom(np.random.default_rng(len(form)), 96)[0][:70]
-    raster = open_raster(STAINED_FORMS[form](tmp_path, pixels))
-    assert not raster.fluorescent
-    assert np.abs(read_whole(raster).astype(int) - pixels).max() <= (4 if form in ("lab", "ycbcr") else 1)
+    path, rounding = STAINED_FORMS[form](tmp_path, pixels), 4 if form in ("lab", "ycbcr") else 1
+    assert np.abs(unbalanced(path).astype(int) - pixels).max() <= rounding
+    raster = open_raster(path)
+    assert raster.calibration.stains.kind == "he"
+    assert np.abs(raster.whole().astype(int) - picture_of(save(tmp_path / "plain.png", pixels))).max() <= 2 * rounding
     assert raster.pixel_size == (0.25 if form in ("czi", "ome-zarr") else None)
 
 
@@ -103,8 +106,8 @@ def test_every_form_of_two_channels_keeps_both(form, tmp_path):
     with pytest.raises(UserError, match="--channel"):
         open_raster(path)
     for index, plane in enumerate(stack):
-        expected = open_raster(save(tmp_path / "plain.png", plane)).pixels
-        assert np.array_equal(open_raster(path, channel=str(index)).pixels, expected)
+        expected = picture_of(save(tmp_path / "plain.png", plane))
+        assert np.array_equal(picture_of(path, channel=str(index)), expected)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -115,7 +118,7 @@ def test_orientation_is_obeyed_as_pillow_does(orientation, tmp_path):
     exif[274] = orientation
     shown = np.asarray(ImageOps.exif_transpose(Image.open(save(tmp_path / "a.png", pixels, exif=exif))))
     for path in (tmp_path / "a.png", save(tmp_path / "a.tif", pixels, extratags=[(274, "H", 1, orientation)])):
-        assert np.array_equal(open_raster(path).pixels, shown)
+        assert np.array_equal(unbalanced(path), shown)
 
 
 @pytest.mark.parametrize("options", [{"photometric": "miniswhite"}, {"photometric": "palette", "colormap": RAMP}])
@@ -167,7 +170,7 @@ def test_each_image_of_a_file_is_an_input_but_its_label_and_preview_are_not(tmp_
     samples = find_dataset(str(tmp_path)).samples
     assert [sample.name for sample in samples] == ["a", "a#2", "b", "b#2"]
     rasters = [open_raster(sample.image) for sample in samples]
-    assert all(np.array_equal(raster.pixels, images[index % 2]) for index, raster in enumerate(rasters))
+    assert all(np.array_equal(unbalanced(each.image), images[index % 2]) for index, each in enumerate(samples))
     assert [raster.pixel_size for raster in rasters] == [0.25, 0.5, None, None]
 
 
@@ -191,15 +194,16 @@ def test_a_large_tiff_is_streamed_from_its_pyramid(kind, options, tmp_path, monk
         for step, level in ((1, {"subifds": 1}), (4, {"subfiletype": 1})):
             pixels = (glow if kind == "channels" else colour)[::step, :260:step]
             file.write(pixels if kind == "rgb" else planes(pixels), **layout, **level, **options)
-    whole = open_raster(tmp_path / "a.ome.tif", channel="2")
-    monkeypatch.setattr("uda.io.readers.tiff.MAX_IMAGE_PIXELS", 1000)
-    slide = open_raster(tmp_path / "a.ome.tif", channel="2")
-    assert isinstance(slide, Slide)
-    assert slide.fluorescent == whole.fluorescent == (kind == "channels")
+    given = Given(channel="2" if kind == "channels" else None)
+    whole = open_raster(tmp_path / "a.ome.tif", given)
+    monkeypatch.setattr("uda.imaging.readers.tiff.MAX_IMAGE_PIXELS", 1000)
+    slide = open_raster(tmp_path / "a.ome.tif", given)
+    assert slide.streams
+    assert slide.calibration.stains.kind == whole.calibration.stains.kind == ("fluorescence" if given.channel else "he")
     for top, left in rng.integers(0, 150, (5, 2)).tolist():
         window = (top, left, top + 150, left + 110)
         assert np.array_equal(slide.read(window), whole.read(window))
-    assert np.array_equal(slide.read((0, 0, 300, 260), (75, 65)), whole.pixels[::4, ::4])
+    assert np.array_equal(slide.read((0, 0, 300, 260), (75, 65)), whole.whole()[::4, ::4])
 
 
 def test_a_slide_counts_from_the_corner_of_its_scan_as_qupath_does(tmp_path):
@@ -209,7 +213,7 @@ def test_a_slide_counts_from_the_corner_of_its_scan_as_qupath_does(tmp_path):
         counts[:2], counts[:, 0], counts[3, 3] = 0, 0, 0
         file.pages.first.tags["TileByteCounts"].overwrite(counts.ravel().tolist())
     pixels[192:, 192:] = 255
-    assert np.array_equal(read_whole(open_raster(sparse)), pixels[128:, 64:])
+    assert np.array_equal(unbalanced(sparse), pixels[128:, 64:])
 
 
 def test_a_tiff_that_is_cut_off_is_refused(tmp_path):
@@ -224,4 +228,4 @@ def test_a_real_slide_reads_as_openslide_reads_it(real_data):
 
     path = real_data / "formats/cmu-1-small-region.svs"
     expected = np.asarray(openslide.OpenSlide(path).read_region((1000, 900), 0, (700, 500)))[..., :3]
-    assert np.abs(open_raster(path).read((900, 1000, 1400, 1700)).astype(int) - expected).max() <= 1
+    assert np.abs(open_raster(path, AS_STORED).read((900, 1000, 1400, 1700)).astype(int) - expected).max() <= 1

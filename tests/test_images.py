@@ -4,14 +4,15 @@ import zlib
 import numpy as np
 import pytest
 import tifffile
-from helpers import save, three_blobs
+from helpers import picture_of, save, three_blobs, unbalanced
 from PIL import Image
 from skimage.color import rgb2hed
 
 from uda import UserError
-from uda.appearance.stains import haematoxylin
-from uda.io.labels import read_labels
-from uda.io.rasters import Slide, open_raster, read_whole
+from uda.imaging.calibration import AS_STORED, Given
+from uda.imaging.rasters import open_raster
+from uda.imaging.stains import haematoxylin
+from uda.objects.labels import read_labels
 
 INSIDE = three_blobs() > 0
 STAINED = np.where(INSIDE[..., None], (80, 40, 120), (230, 180, 210)).astype(np.uint8)
@@ -30,8 +31,8 @@ STAINED = np.where(INSIDE[..., None], (80, 40, 120), (230, 180, 210)).astype(np.
 )
 def test_fluorescence_is_stretched(tmp_path, name, low, high, dtype):
     raster = open_raster(save(tmp_path / name, np.where(INSIDE, high, low).astype(dtype)))
-    assert raster.fluorescent
-    assert np.array_equal(raster.pixels[..., 0], INSIDE * 255)
+    assert raster.calibration.stains.kind == "fluorescence"
+    assert np.array_equal(raster.whole()[..., 0], ~INSIDE * 255)
 
 
 @pytest.mark.parametrize(
@@ -45,26 +46,28 @@ def test_fluorescence_is_stretched(tmp_path, name, low, high, dtype):
         ("rgb.ome.tif", STAINED, {}),
     ],
 )
-def test_brightfield_keeps_its_range(tmp_path, name, array, options):
-    assert np.array_equal(open_raster(save(tmp_path / name, array, **options)).pixels, STAINED)
+def test_brightfield_counts_from_its_own_white(tmp_path, name, array, options):
+    path = save(tmp_path / name, array, **options)
+    assert np.array_equal(unbalanced(path), STAINED)
+    assert np.array_equal(picture_of(path), np.rint(255.0 * STAINED / STAINED[0, 0]))
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 def test_palette_image_gives_its_colours(tmp_path, suffix):
     Image.fromarray(STAINED).quantize(2).save(tmp_path / f"a{suffix}")
-    assert np.abs(open_raster(tmp_path / f"a{suffix}").pixels.astype(int) - STAINED).max() <= 1
+    assert np.abs(unbalanced(tmp_path / f"a{suffix}").astype(int) - STAINED).max() <= 1
 
 
 def test_jpeg_is_turned_as_its_exif_says(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     path = save(tmp_path / "a.jpg", np.rot90(STAINED).copy(), exif=exif, quality=95)
-    assert np.array_equal(open_raster(path).pixels[..., 1] < 110, INSIDE)
+    assert np.array_equal(unbalanced(path)[..., 1] < 110, INSIDE)
 
 
 def test_one_false_colour_needs_no_channel(tmp_path):
     blue = np.dstack([0 * INSIDE, 0 * INSIDE, 200 * INSIDE]).astype(np.uint8)
-    assert np.array_equal(open_raster(save(tmp_path / "a.png", blue)).pixels[..., 0], INSIDE * 255)
+    assert np.array_equal(picture_of(save(tmp_path / "a.png", blue))[..., 0], INSIDE * 255)
 
 
 def test_channels_are_listed_then_chosen(tmp_path):
@@ -74,8 +77,8 @@ def test_channels_are_listed_then_chosen(tmp_path):
     with pytest.raises(UserError, match=r"a\.ome\.tif.*--channel: 0 \(GFP\), 1 \(DAPI\), 2 \(Cy5\)"):
         open_raster(path)
     for channel in ("dapi", "1"):
-        raster = open_raster(path, channel=channel)
-        assert np.array_equal(raster.pixels[..., 0] > 0, INSIDE)
+        raster = open_raster(path, Given(channel=channel))
+        assert np.array_equal(raster.whole()[..., 0] < 255, INSIDE)
         assert raster.pixel_size == 0.65
 
 
@@ -119,14 +122,14 @@ def test_haematoxylin_is_that_of_scikit_image():
 
 def test_real_formats(real_data):
     formats = real_data / "formats"
-    slide = open_raster(formats / "cmu-1-small-region.svs")
-    assert isinstance(slide, Slide)
+    slide = open_raster(formats / "cmu-1-small-region.svs", AS_STORED)
+    assert slide.streams
     assert (slide.shape, slide.pixel_size) == ((2967, 2220), 0.499)
     whole = tifffile.imread(formats / "cmu-1-small-region.svs")
     assert np.abs(slide.read((900, 1000, 1100, 1300)).astype(int) - whole[900:1100, 1000:1300]).mean() < 1
-    assert read_whole(open_raster(formats / "boxes.tiff")).shape == (250, 300, 3)
+    assert unbalanced(formats / "boxes.tiff").shape == (250, 300, 3)
     ome = next(formats.glob("*.ome.tiff"))
     with pytest.raises(UserError, match=r"--channel: 0 .* 4 \("):
         open_raster(ome)
-    assert open_raster(ome, channel="2").pixels.max() == 255
+    assert picture_of(ome, channel="2").max() == 255
     assert read_labels(formats / "Single_cells.geojson", (1000, 1000)).max() > 100

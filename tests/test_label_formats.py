@@ -19,8 +19,8 @@ from label_writers import (
 
 import uda
 from uda import UserError
-from uda.io.annotations.regions import Regions
-from uda.io.labels import read_labels
+from uda.objects.annotations.regions import Regions
+from uda.objects.labels import read_labels
 from uda.tasks import INSTANCE
 
 SIZE = (100, 130)

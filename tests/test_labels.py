@@ -8,8 +8,8 @@ from skimage.measure import points_in_poly
 from uda import UserError
 from uda.datasets.phantom import fluorescence_phantom, phantom_labels
 from uda.evaluation.instances import instance_scores
-from uda.io.annotations.geometry import Outline, rasterize
-from uda.io.labels import read_labels, write_labels
+from uda.objects.annotations.geometry import Outline, rasterize
+from uda.objects.labels import read_labels, write_labels
 
 TRUTH = three_blobs()
 

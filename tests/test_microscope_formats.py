@@ -12,8 +12,8 @@ from scipy.ndimage import binary_dilation
 
 from uda import UserError
 from uda.datasets.sorting import images_in
-from uda.io.images import GREY, RGB
-from uda.io.readers import image_names, open_source, read_stored
+from uda.imaging.images import GREY, RGB
+from uda.imaging.readers import image_names, open_source, read_stored
 
 
 def noise(*shape, top=255):
@@ -230,7 +230,7 @@ def test_a_broken_library_is_not_blamed_on_the_file(fault, tmp_path, monkeypatch
     (tmp_path / "liffile.py").write_text(fault)
     (tmp_path / "a.lif").touch()
     monkeypatch.syspath_prepend(tmp_path)
-    for name in ("liffile", "uda.io.readers.leica"):
+    for name in ("liffile", "uda.imaging.readers.leica"):
         monkeypatch.delitem(sys.modules, name, raising=False)
     with pytest.raises(UserError, match=r"installation's.*pip install.*\[formats\]") as raised:
         open_source(tmp_path / "a.lif")

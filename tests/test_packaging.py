@@ -10,7 +10,8 @@ from helpers import save, three_blobs
 
 ROOT = Path(__file__).parents[1]
 # A package may import those before it, in its own wing or in the first.
-USING = ["io", "appearance", "datasets", "inference", "results", "evaluation", "tasks", "report", "batch"]
+USING = ["io", "imaging", "objects", "provenance", "datasets", "segment", "measure", "export", "results"]
+USING += ["evaluation", "tasks", "report", "batch"]
 TRAINING = ["config", "layers", "data", "synthesis", "modeling", "trained", "engine", "pipeline", "studies"]
 SHARED = ["errors", "console", "cores", "memory"]
 ON_DETECTRON2 = ("uda/modeling/detectron/", "uda/trained/detectron.py")

@@ -16,10 +16,10 @@ from skimage.measure import regionprops_table
 
 import uda
 from uda.datasets.phantom import stained_phantom
-from uda.inference.backend import Objects
-from uda.inference.instances import InstancePredictor
-from uda.inference.tiling import plan_tiles
-from uda.io.labels import read_labels
+from uda.objects.labels import read_labels
+from uda.segment.backend import Objects
+from uda.segment.instances import InstancePredictor
+from uda.segment.tiling import plan_tiles
 from uda.trained.pasting import paste_masks
 
 
@@ -240,7 +240,7 @@ def test_a_stopped_slide_goes_on_from_its_last_tile_unless_options_change(
     tifffile.imwrite(slide, field[0], tile=(256, 256), description="Aperio Image Library\n|MPP = 0.25", metadata=None)
     command = ("predict", trained, slide, "--tile", 288, "--format", "geojson,csv", "--output")
     cli(*command, tmp_path / "straight", *changed)
-    detect, calls = InstancePredictor._look, []
+    detect, calls = InstancePredictor._segment, []
 
     def stopping_once(*arguments):
         calls.append(None)
@@ -248,7 +248,7 @@ def test_a_stopped_slide_goes_on_from_its_last_tile_unless_options_change(
             raise KeyboardInterrupt
         return detect(*arguments)
 
-    monkeypatch.setattr(InstancePredictor, "_look", stopping_once)
+    monkeypatch.setattr(InstancePredictor, "_segment", stopping_once)
     cli(*command, tmp_path / "out", status=130)
     journal = tmp_path / "out/.uda/s.1.tiles"
     journal.write_bytes(journal.read_bytes() + b"[3,[[12,")

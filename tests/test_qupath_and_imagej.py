@@ -11,8 +11,8 @@ from microscope_writers import lif_series, write_czi, write_lif
 
 from uda import UserError
 from uda.batch.inputs import find_inputs, with_regions
-from uda.io.annotations.imagej import read_imagej
-from uda.io.annotations.regions import Regions
+from uda.objects.annotations.imagej import read_imagej
+from uda.objects.annotations.regions import Regions
 from uda.results.corrections import write_corrections
 
 PLANE = np.zeros((8, 8), np.uint8)

@@ -8,12 +8,12 @@ from scipy.ndimage import binary_fill_holes
 from skimage.measure import label, regionprops_table
 from skimage.segmentation import find_boundaries
 
-from uda.io.masks import renumber
-from uda.io.nuclei import Mosaic, Nuclei
-from uda.io.outlines import trace
-from uda.io.overlays import outlined
-from uda.io.runs import Runs
-from uda.results.measurements import measure
+from uda.measure.rows import shapes_of
+from uda.objects.masks import renumber
+from uda.objects.nuclei import Mosaic, Nuclei
+from uda.objects.outlines import trace
+from uda.objects.overlays import outlined
+from uda.objects.runs import Runs
 
 
 @pytest.fixture(params=range(30))
@@ -57,7 +57,7 @@ def test_outlines_are_valid_polygons_of_the_filled_objects(ragged):
 
 def test_measurements_are_regionprops(ragged):
     objects = label(ragged, connectivity=1)
-    ours = measure(Nuclei(Runs.of(objects).shifted(0, 400_000), np.ones(objects.max())), 0.5)
+    ours = shapes_of(Nuclei(Runs.of(objects).shifted(0, 400_000), np.ones(objects.max())), 0.5)
     names = ["area", "centroid", "axis_major_length", "axis_minor_length"]
     expected = regionprops_table(objects, properties=names)
     assert np.allclose(ours["area_um2"], expected["area"] / 4)
@@ -72,7 +72,7 @@ def test_measurements_are_regionprops(ragged):
 @pytest.mark.parametrize("radius", [10, 20, 40])
 def test_a_disc_has_the_perimeter_of_its_circle(radius):
     disc = np.uint8(np.hypot(*np.indices((100, 100)) - 49.7) < radius)
-    columns = measure(Nuclei(Runs.of(disc), np.ones(1)), None)
+    columns = shapes_of(Nuclei(Runs.of(disc), np.ones(1)), None)
     assert columns["perimeter_px"][0] == pytest.approx(2 * np.sqrt(np.pi * disc.sum()), rel=0.04)
 
 

@@ -12,7 +12,7 @@ from uda.evaluation.bootstrap import paired_interval
 from uda.evaluation.instances import instance_scores
 from uda.evaluation.mistakes import aji_gains, find_mistakes
 from uda.evaluation.semantic import semantic_scores, weighted_dice
-from uda.io.labels import read_labels
+from uda.objects.labels import read_labels
 from uda.tasks import SEMANTIC
 
 

@@ -15,8 +15,8 @@ from label_writers import box, feature, text
 
 import uda
 from uda.datasets.phantom import stained_phantom
+from uda.measure.tally import Tally
 from uda.results.folder import OutputFolder, confined
-from uda.results.tally import Tally
 
 
 def field(seed):

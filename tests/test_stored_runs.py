@@ -17,9 +17,9 @@ import uda
 from uda import defaults
 from uda.config.effects import is_under
 from uda.config.files import as_plain, flatten, load_config
-from uda.io.digests import fingerprint
 from uda.pipeline import format1
 from uda.pipeline.keys import stage_keys
+from uda.provenance.digests import fingerprint
 
 DATA = Path(__file__).parent / "data"
 

@@ -16,11 +16,10 @@ from skimage.measure import regionprops_table
 from slide_writer import DAB, EOSIN, HAEMATOXYLIN, write_slide
 
 import uda
-from uda.appearance import IHC, Appearance
-from uda.appearance.extent import section_mask
 from uda.datasets.phantom import fluorescence_phantom, stained_phantom
-from uda.io.annotations.regions import Regions
-from uda.io.readers import open_source
+from uda.imaging.readers import open_source
+from uda.imaging.stains import IHC, Stains
+from uda.objects.annotations.regions import Regions
 from uda.results.cohort import oddities
 
 TUMOUR, HOLE, IGNORED = box(100, 300, 1000, 1700), box(500, 900, 800, 1200), box(0, 1400, 2000, 1550)
@@ -161,16 +160,19 @@ def test_a_saved_array_is_not_replaced_by_another(nuclei, tmp_path):
 
 def test_optical_densities_are_those_that_were_mixed():
     mixed = np.uint8(np.round(255 * 10 ** -(0.4 * HAEMATOXYLIN + 0.3 * DAB)))[None, None]
-    measured = {name: measure(mixed).item() for name, measure in Appearance(IHC).measures.items()}
+    measured = {name: amount.item() for name, amount in Stains(IHC).amounts(mixed).items()}
     assert measured == pytest.approx({"haematoxylin": 0.4, "dab": 0.3}, abs=0.01)
 
 
 @pytest.mark.parametrize("pixel_size", [0.25, 0.125])
-def test_stain_means_match_regionprops_across_seams(pixel_size):
+def test_stain_means_match_regionprops_across_seams(pixel_size, tmp_path):
     pixels = stained_phantom(np.random.default_rng(1), 400)[0].repeat(round(0.25 / pixel_size), 0)
     pixels = pixels.repeat(round(0.25 / pixel_size), 1)
-    result = uda.load("nuclei", tile=192).segment(pixels, pixel_size)
-    stains = 6 * separate_stains(pixels, np.linalg.inv([HAEMATOXYLIN, EOSIN, DAB]))  # it divides by log(1e6)
+    stated = {"Stain 1": "Hematoxylin", "Values 1": "0.65 0.70 0.29", "Stain 2": "Eosin", "Values 2": "0.07 0.99 0.11"}
+    vectors = text(tmp_path / "stains.json", stated | {"Background": " 255 255 255"})
+    result = uda.load("nuclei", tile=192).segment(pixels, pixel_size, stain_vectors=vectors)
+    two = [each / np.linalg.norm(each) for each in (HAEMATOXYLIN, EOSIN)]
+    stains = 6 * separate_stains(pixels, np.linalg.inv([*two, np.cross(*two)]))  # it divides by log(1e6)
     expected = regionprops_table(result.labels(), stains, ["intensity_mean"])
     assert len(result) > 50
     for index, name in enumerate(["haematoxylin", "eosin"]):
@@ -222,14 +224,6 @@ def test_real_ki67_nuclei_get_their_class(real_data, nuclei):
 
 def test_an_svs_with_no_thumbnail_keeps_its_pyramid(cohort):
     assert open_source(cohort[0] / "slides/he.svs").levels == [(2000, 2000), (500, 500)]
-
-
-def test_tissue_is_not_ink_padding_or_a_wide_hole_but_includes_pale_stroma():
-    overview = np.full((400, 400, 3), 238, np.uint8)
-    overview[:, 360:], overview[:100, :100], overview[:100, 200:300] = 255, (40, 140, 120), 25
-    overview[200:350, 50:250], overview[200:350, 200:250] = (200, 130, 190), (232, 220, 230)
-    overview[250:300, 100:150] = overview[320:325, 100:105] = 238
-    assert section_mask(overview, 4, False, False).sum() == pytest.approx(150 * 200 - 50 * 50, rel=0.01)
 
 
 def test_a_named_datasets_pixel_size_is_among_what_makes_a_result_current(cli, tmp_path):

@@ -9,7 +9,6 @@ from skimage.filters import threshold_otsu
 
 import uda
 from uda import UserError
-from uda.appearance.stains import from_optical_density, optical_density
 from uda.config.files import load_config
 from uda.data.batches import boxes_of
 from uda.data.crowding import pasted, with_decoys
@@ -17,9 +16,10 @@ from uda.data.patches import Crops, Patch
 from uda.data.recolouring import palette_of, recoloured
 from uda.data.smoothing import smoothed_outlines
 from uda.datasets.phantom import fluorescence_phantom, phantom_labels, stained_phantom
-from uda.io.labels import read_labels
-from uda.io.masks import grow
-from uda.io.readers import read_stored
+from uda.imaging.readers import read_stored
+from uda.imaging.stains import from_optical_density, optical_density
+from uda.objects.labels import read_labels
+from uda.objects.masks import grow
 from uda.pipeline.synthesis import judge_contrast
 from uda.synthesis.backgrounds import unguided_background
 from uda.synthesis.contrast import nuclear_contrast
@@ -147,7 +147,7 @@ def test_crops_keep_labels_on_their_pixels_and_boxes_on_their_labels(seed):
 def test_the_renderer_erases_real_nuclei_and_draws_its_own_in_their_colour():
     rng = np.random.default_rng(0)
     pixels, labels = stained_phantom(rng)
-    erased = unguided_background(pixels, Patch(pixels).appearance).pixels
+    erased = unguided_background(pixels, Patch(pixels).stains).pixels
     assert np.abs(erased[labels > 0].mean(0) - pixels[labels == 0].mean(0)).max() < 15
     glow, shapes = fluorescence_phantom(rng)
     renderer = StainRenderer(

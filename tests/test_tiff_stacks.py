@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import tifffile
-from helpers import save
+from helpers import picture_of, save
 
 from uda import UserError
 from uda.datasets.sorting import images_in
-from uda.io.labels import read_labels
-from uda.io.rasters import open_raster
-from uda.io.readers import open_source, read_stored
+from uda.imaging.rasters import open_raster
+from uda.imaging.readers import open_source, read_stored
+from uda.objects.labels import read_labels
 
 FILM = np.random.default_rng(0).integers(0, 255, (2, 5, 3, 40, 48), np.uint8)  # TZCYX
 OME, IMAGEJ = {"PhysicalSizeZ": 2000, "PhysicalSizeZUnit": "nm"}, {"spacing": 2, "unit": "um"}
@@ -33,7 +33,7 @@ def test_any_plane_of_a_stack_is_read(axes, stated, options, streams, tmp_path, 
     with pytest.raises(UserError, match="stack of 2 frames × 5 z planes"):
         open_source(path)
     if streams:
-        monkeypatch.setattr("uda.io.readers.tiff.MAX_IMAGE_PIXELS", 1000)
+        monkeypatch.setattr("uda.imaging.readers.tiff.MAX_IMAGE_PIXELS", 1000)
     source = open_source(path, allow_stack=True)
     assert (source.frames, source.depth, source.z_spacing, source.unnamed_planes) == (2, 5, 2, False)
     assert source.streams == (streams and "truncate" not in options)
@@ -72,7 +72,7 @@ def test_unnamed_planes_are_refused_with_both_readings_until_one_is_chosen(count
     path = save(tmp_path / "a.tif", np.stack([plane] * count), photometric="minisblack", metadata=None)
     with pytest.raises(UserError, match=r"channels.*--channel.*stack"):
         open_raster(path)
-    assert np.array_equal(open_raster(path, channel="1").pixels[..., 0] > 0, plane > 0)
+    assert np.array_equal(picture_of(path, channel="1")[..., 0] > 0, plane > 0)
 
 
 def test_a_mask_of_unnamed_planes_is_not_taken_for_colours(tmp_path):

@@ -9,8 +9,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import uda
 from uda.config.files import load_config
 from uda.datasets.phantom import stained_phantom
-from uda.io.labels import read_labels
 from uda.loading import model_file
+from uda.objects.labels import read_labels
 from uda.pipeline.inputs import prepare
 
 

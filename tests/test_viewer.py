@@ -8,7 +8,7 @@ import pytest
 
 import uda
 from uda.datasets.phantom import stained_phantom
-from uda.io.labels import read_labels
+from uda.objects.labels import read_labels
 
 napari = pytest.importorskip("napari")
 pytestmark = pytest.mark.skipif(not os.environ.get("DISPLAY"), reason="no screen")

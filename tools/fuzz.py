@@ -16,10 +16,11 @@ import numpy as np
 import typer
 
 from uda.errors import UserError
-from uda.io.annotations.regions import Regions
-from uda.io.labels import OUTLINE_SUFFIXES
-from uda.io.rasters import open_raster, thumbnail
-from uda.io.readers import RASTER_SUFFIXES
+from uda.imaging.calibration import Given
+from uda.imaging.rasters import open_raster
+from uda.imaging.readers import RASTER_SUFFIXES
+from uda.objects.annotations.regions import Regions
+from uda.objects.labels import OUTLINE_SUFFIXES
 from uda.tasks import INSTANCE
 
 ODD_VALUES = [b"-1", b"0", b"1e308", b"NaN", b"null", b'"x"', b"[]", b"{}", b"[[]]", b"99999999999999999999", b"9999"]
@@ -47,7 +48,7 @@ def damaged(content: bytes, rng: np.random.Generator) -> bytes:
 def readers_of(path: Path) -> list[Callable[[], object]]:
     readers: list[Callable[[], object]] = [lambda: INSTANCE.read_labels(path, (128, 128), "a")]
     if path.suffix in RASTER_SUFFIXES:
-        readers.append(lambda: thumbnail(open_raster(path, channel="0"), 64))
+        readers.append(lambda: open_raster(path, Given(channel="0")).thumbnail(64))
     if path.suffix in OUTLINE_SUFFIXES:
         readers.append(lambda: Regions(path).contain(np.ones(1), np.ones(1)))
     return readers

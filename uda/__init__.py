@@ -3,5 +3,5 @@
 from uda.api import evaluate, load, predict, study, train
 from uda.errors import UserError
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["UserError", "evaluate", "load", "predict", "study", "train"]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from uda.inference.predictor import Predictor
+    from uda.results.models import Model
 
 
 def load(
@@ -24,7 +24,7 @@ def load(
     tile: int | None = None,
     views: int | None = None,
     stain: str | None = None,
-) -> Predictor:
+) -> Model:
     """Open a model, whose `segment` and `predict` find nuclei.
 
     Args:
@@ -47,6 +47,8 @@ def predict(
     *,
     region: str | Path | None = None,
     channel: str | int | None = None,
+    white: str | Sequence[float] | None = None,
+    stain_vectors: str | Path | None = None,
     device: str = "auto",
     tile: int | None = None,
     views: int | None = None,
@@ -67,16 +69,17 @@ def predict(
         data_root: Where named datasets lie; else $UDA_DATA.
         overwrite: Also replace outputs that were edited or are foreign.
         scheduler: The address of a Dask scheduler, whose workers see the same files.
-        channel, **options: `pixel_size`, `diameter`, `positive` and `min_score`, as a predictor's `segment` takes them.
+        channel, white, stain_vectors: As a model's `segment` takes them.
+        **options: Likewise `pixel_size`, `diameter`, `positive` and `min_score`.
     """
     from uda import cluster
     from uda.batch.prediction import Runner, predict_files, run_here
-    from uda.inference.card import SHIPPED_NAME
     from uda.loading import load_predictor
     from uda.results.folder import OutputFolder, format_list
     from uda.results.options import Options
+    from uda.segment.card import SHIPPED_NAME
 
-    asked = Options.of(channel, region, **options)
+    asked = Options.of(channel=channel, white=white, stain_vectors=stain_vectors, region=region, **options)
     predictor = load_predictor(
         model, "cpu" if scheduler else device, tile, views, stain, int(os.environ.get("LOCAL_RANK", 0))
     )

@@ -12,8 +12,8 @@ from uda.batch.inputs import Input
 from uda.batch.prediction import Batch, Outcome, run_here
 from uda.console import say
 from uda.errors import UserError, require_extra
-from uda.inference.predictor import Predictor
 from uda.loading import load_predictor
+from uda.segment.predictor import Predictor
 
 CONNECT_SECONDS = 20
 

@@ -33,6 +33,8 @@ DEFAULTS: dict[str, Any] = {
         "SOURCE": "",
         "TARGET": "",
         "LABELLED": "",  # images of the target with labels, if only in some regions
+        "CHECK_LABELLED": True,  # refuse those labels if they leave out most of the nuclei that `nuclei` is sure of
+        "DOTTED": "",  # images of the target with a GeoJSON point on every nucleus
         "TEST": "",
         "CHANNEL": "",
         "STAIN": "auto",  # of the target: he, ihc, brightfield or fluorescence; "any" for a model that expects none
@@ -89,6 +91,8 @@ DEFAULTS: dict[str, Any] = {
             "TEXTURE": 1.0,
             "MARGIN": 0.7,
             "SOURCE_SHARE": 0.0,  # of its patches, which are the source's own and not rendered
+            "SMEARS": 0.0,  # of the others, which are drawn cytology
+            "ODD_SHAPES": 0.0,  # the share of nuclei that are angular, bent or lobed
         },
     },
     "TEACHER": {
@@ -153,6 +157,7 @@ DEFAULTS: dict[str, Any] = {
     },
     "SOLVER": {
         "MAX_ITER": 3000,
+        "STEPS_A_MEGAPIXEL": 0,  # above 0, a small target gets at most so many steps, lest it be learnt by heart
         "SOURCE_IMAGES": 2,  # a step, in each process
         "TARGET_IMAGES": 2,
         "LABELLED_IMAGES": 3,

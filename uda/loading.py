@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from uda.errors import UserError, require_training
-from uda.inference.card import ONNX_FILE, WEIGHTS_FILE, model_place
-from uda.inference.dense import DenseBackend, Network
-from uda.inference.predictor import Predictor
+from uda.results.models import Model
+from uda.segment.card import ONNX_FILE, WEIGHTS_FILE, model_place
+from uda.segment.dense import DenseBackend, Network
 from uda.tasks import INSTANCE
 
 
@@ -27,7 +27,7 @@ def load_predictor(
     views: int | None = None,
     stain: str | None = None,
     device_index: int = 0,
-) -> Predictor:
+) -> Model:
     if device not in ("auto", "cpu", "cuda"):
         raise UserError(f"device must be auto, cpu or cuda, not {device!r}.")
     path = model_file(model)
@@ -36,23 +36,21 @@ def load_predictor(
     return predictor
 
 
-def _open(
-    path: Path, device: str, tile: int | None, views: int | None, stain: str | None, device_index: int
-) -> Predictor:
+def _open(path: Path, device: str, tile: int | None, views: int | None, stain: str | None, device_index: int) -> Model:
     if path.suffix.lower() != ".onnx":
         if not path.exists():
             raise UserError(f"{path}: no such file.")
         require_training(f"Opening {path.name}")
-        from uda.trained.loading import load_weights
+        from uda.trained.predictors import load_weights
 
         return load_weights(path, device, tile, views, stain, device_index)
 
-    from uda.inference.onnx_file import OnnxNetwork
+    from uda.segment.onnx_file import OnnxModel
 
-    stored = OnnxNetwork(path)
+    stored = OnnxModel(path)
     network: Network = stored
     if device == "cuda":  # never by `auto`: waking a GPU takes seconds, and the network is not the slow part
-        require_training("Predicting on a GPU", ["torch"])
+        require_training("Predicting on a GPU", ["torch", "onnx"])
         from uda.modeling.precision import choose_device
         from uda.trained.onnx_graph import in_torch
 

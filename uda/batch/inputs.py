@@ -11,9 +11,9 @@ from uda.console import say
 from uda.datasets.named import find_dataset
 from uda.datasets.pairing import MASK_ENDING, as_text, stem_of
 from uda.errors import UserError, raise_problems
+from uda.imaging.readers import image_names, locate
 from uda.io.listing import list_files, list_folders
-from uda.io.readers import image_names, locate
-from uda.io.records import written_into
+from uda.provenance.records import written_into
 
 # How Bio-Formats, and so QuPath, calls an image by its place in a file, and the number of the first.
 NUMBERED_SERIES = {r"(?:scene|.*\.czi) ?#(\d+)": 1, r".*\(series (\d+)\)": 1, r"scanregion(\d+)": 0}

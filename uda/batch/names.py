@@ -9,8 +9,8 @@ from pathlib import Path
 from uda.batch.inputs import Input
 from uda.datasets.pairing import as_text
 from uda.errors import UserError
-from uda.io.digests import quick_digest
-from uda.io.records import is_short_for, read_record, records_in
+from uda.provenance.digests import quick_digest
+from uda.provenance.records import is_short_for, read_record, records_in
 
 
 def with_earlier_names(files: Sequence[Input], output: Path) -> list[Input]:

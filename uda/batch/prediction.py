@@ -16,20 +16,20 @@ import numpy as np
 
 from uda.batch.inputs import Input, find_inputs, with_regions
 from uda.batch.names import with_earlier_names
-from uda.console import say
+from uda.console import say, warn
 from uda.cores import available_cores, ordered_map
 from uda.errors import UserError, raise_problems
-from uda.inference.instances import InstancePredictor
-from uda.inference.predictor import Predictor
-from uda.io.digests import fingerprint, quick_digest
-from uda.io.readers import open_source
-from uda.io.records import Record
+from uda.imaging.readers import open_source
+from uda.provenance.digests import fingerprint, quick_digest
+from uda.provenance.records import Record
 from uda.results.cohort import warn_of_mixture
 from uda.results.folder import OutputFolder
 from uda.results.options import Options
 from uda.results.unfinished import NOT_FINISHED, Unfinished, update_unfinished, without_folders
+from uda.segment.instances import InstancePredictor
+from uda.segment.predictor import Predictor
 from uda.tasks import find_task
-from uda.tasks.base import Request
+from uda.tasks.base import Found, Request
 
 LARGEST_SIDE_BY_SIDE = 2048**2  # larger inputs go one at a time, with their tiles side by side
 LONG_JOB, TRIAL_SIDE = 300e6, 768  # pixels
@@ -40,6 +40,7 @@ FAILED = "These inputs failed"
 class Outcome(NamedTuple):
     message: str
     failed: bool = False
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Batch:
     def attempt(self, predictor: Predictor, file: Input) -> Outcome:
         try:
             with self.output.working_on(file.name):
-                return Outcome(self._process(predictor, file))
+                found = self._process(predictor, file)
+            return Outcome(found.description, warnings=found.warnings)
         except (UserError, OSError) as error:
             return Outcome(str(error) if str(file.path) in str(error) else f"{file.path}: {error}", failed=True)
 
@@ -65,13 +67,12 @@ class Batch:
         source = quick_digest(file.path)
         return self.output.record(file.name, file.image, source, options, self.protected, file.pixel_size), options
 
-    def _process(self, predictor: Predictor, file: Input) -> str:
+    def _process(self, predictor: Predictor, file: Input) -> Found:
         record, options = self.record(file)
         if not (kinds := record.to_make(self.output.kinds)):
             record.note_image()
-            return "done before"
-        raster = options.open(file.path, predictor)
-        raster.pixel_size = raster.pixel_size or file.pixel_size
+            return Found("done before")
+        raster = options.open(file.path, predictor, file.pixel_size)
         journal = record.path.with_suffix(".tiles")
         with record.replacing(kinds) as paths:
             request = Request(file.name, file.path, paths, options, journal, fingerprint(record.key, record.source))
@@ -104,11 +105,12 @@ def predict_files(
 ) -> None:
     task = find_task(predictor.card.task)
     output.check_formats(task.formats, task.name)
-    if task.whole_images and (options.region or (options.positive, options.min_score) != (None, None)):
-        raise UserError("--region, --positive and --min-score are for instance models, and this one is semantic.")
+    if unheeded := [flag for flag in options.flags() if flag in task.foreign_flags]:
+        raise UserError(f"{' and '.join(unheeded)}: only for instance models, and this one is {task.name}.")
     files, problems = find_inputs(specs, data_root)
     if options.region and not options.region.is_dir():
         options.regions()  # a faulty file would fail every input
+    options.given(predictor)  # and so would one of stain vectors
     files = with_regions(files, options.region) if options.region else files
     protected = frozenset(path.resolve() for file in files for path in (file.path, *file.regions))
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and os.environ["RANK"] != "0":
@@ -148,6 +150,8 @@ def _run_and_report(
             else:
                 done.append(file.path)
                 say(f"{file.name}: {outcome.message}")
+                for warning in outcome.warnings:
+                    warn(f"{file.name}: {warning}")
         say(f"{len(done)} of {len(files) + len(problems)} inputs are in {output.path}")
     finally:
         if output.has_table:

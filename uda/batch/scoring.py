@@ -10,11 +10,11 @@ from uda.datasets.pairing import MASK_ENDING, list_masks, masks_by_name, stem_of
 from uda.datasets.samples import Sample
 from uda.errors import UserError, raise_problems
 from uda.evaluation.summary import Scored, summarize
-from uda.io.annotations.coco import coco_images, find_image
-from uda.io.labels import LABEL_SUFFIXES, OUTLINE_SUFFIXES
+from uda.imaging.readers import IMAGE_SUFFIXES, open_source
 from uda.io.listing import find_folder, list_files, list_folders
-from uda.io.readers import IMAGE_SUFFIXES, open_source
-from uda.io.records import RECORDS
+from uda.objects.annotations.coco import coco_images, find_image
+from uda.objects.labels import LABEL_SUFFIXES, OUTLINE_SUFFIXES
+from uda.provenance.records import RECORDS
 from uda.tasks.base import Task
 
 

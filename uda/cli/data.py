@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option, Typer
 
+from uda import api
 from uda.cli.options import Channel, DataRoot
 
 app = Typer(no_args_is_help=True, help="Check or fetch a dataset.")
@@ -22,7 +23,7 @@ def check(
     from uda.batch.inspection import inspect_dataset
     from uda.tasks import find_task
 
-    inspect_dataset(dataset, sheet, channel, find_task(task), data_root)
+    inspect_dataset(dataset, sheet, channel, find_task(task), data_root, lambda: api.load("nuclei"))
 
 
 @app.command()

@@ -24,6 +24,12 @@ def predict(
     tile: Annotated[int | None, Option(metavar="PX", help="The side of a tile.")] = None,
     views: Annotated[int | None, Option(min=1, max=8, help="How many flips and turns to average.")] = None,
     channel: Channel = None,
+    white: Annotated[
+        str | None, Option(metavar="R,G,B", help="The stored values of bare glass, in place of what is measured.")
+    ] = None,
+    stain_vectors: Annotated[
+        Path | None, Option(metavar="FILE", help="QuPath's JSON of the stains' colours, in place of what is measured.")
+    ] = None,
     region: Annotated[
         Path | None, Option(metavar="FILE|DIR", help="Keep to these outlines: a GeoJSON file, or one for each input.")
     ] = None,
@@ -52,6 +58,8 @@ def predict(
         tile=tile,
         views=views,
         channel=channel,
+        white=white,
+        stain_vectors=stain_vectors,
         region=region,
         positive=positive,
         min_score=min_score,

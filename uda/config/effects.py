@@ -6,8 +6,8 @@ from fvcore.common.config import CfgNode
 
 from uda.config.files import as_plain, flatten, nested
 from uda.defaults import KEPT_FROM_DETECTRON2, default_config
-from uda.tasks import INSTANCE, SEMANTIC, Task
 
+DENSE = "DenseSegmenter"
 # Each entry is a key or a section.
 ONLY_DENSE = ("MODEL.DENSE", "TEST.SCORE_THRESHOLD", "TEST.DIAMETER")
 ONLY_DETECTRON2 = (
@@ -22,6 +22,8 @@ INCIDENTAL = (
     "DATA.SOURCE",
     "DATA.TARGET",
     "DATA.LABELLED",
+    "DATA.CHECK_LABELLED",
+    "DATA.DOTTED",
     "DATA.TEST",
     "DATA.WORKERS",
     "MODEL.INIT",
@@ -29,17 +31,9 @@ INCIDENTAL = (
 )
 
 
-def is_dense(cfg: CfgNode) -> bool:
-    return cfg.MODEL.META_ARCHITECTURE == "DenseSegmenter"
-
-
 def aligns_features(cfg: CfgNode) -> bool:
     """Whether batches hold target images even with no teacher."""
     return bool(cfg.MODEL.ADAPTATION.LEVELS or cfg.MODEL.ADAPTATION.LOSSES)
-
-
-def task_of(cfg: CfgNode) -> Task:
-    return SEMANTIC if cfg.MODEL.META_ARCHITECTURE == "SemanticSegmenter" else INSTANCE
 
 
 def is_under(key: str, names: tuple[str, ...]) -> bool:
@@ -48,7 +42,7 @@ def is_under(key: str, names: tuple[str, ...]) -> bool:
 
 def foreign_names(cfg: CfgNode) -> tuple[str, ...]:
     """The settings of the other kind of model."""
-    return ONLY_DETECTRON2 if is_dense(cfg) else ONLY_DENSE
+    return ONLY_DETECTRON2 if cfg.MODEL.META_ARCHITECTURE == DENSE else ONLY_DENSE
 
 
 def stored_settings(cfg: CfgNode) -> dict:

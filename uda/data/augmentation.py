@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from uda.appearance.stains import HED_FROM_RGB, RGB_FROM_HED, optical_density
+from uda.imaging.stains import HED_FROM_RGB, RGB_FROM_HED, optical_density
 
 
 def augment(images: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
@@ -27,5 +27,5 @@ def augment(images: np.ndarray, strength: float, rng: np.random.Generator) -> np
         light = np.exp(np.minimum(cv2.transform(optical_density(image), to_log[index]), 0))
         blurred = cv2.GaussianBlur(light, (5, 5), sigmas[index])
         light = cv2.addWeighted(light, 255 * (1 - blurs[index]), blurred, 255 * blurs[index], 0)
-        cv2.scaleAdd(noise, loudness[index], light, changed[index])
+        cv2.addWeighted(noise, loudness[index], light, 1, 0, changed[index])
     return changed.clip(0, 255, out=changed)

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from uda.data.patches import Patch
-from uda.io.digests import pixel_digest
-from uda.io.masks import DOUBTFUL
+from uda.objects.masks import IGNORE
+from uda.provenance.digests import pixel_digest
 
 
 class Corrections:
@@ -26,11 +26,9 @@ class Corrections:
             return labels
         for patch in self._by_image.get(self._digest(image.place[0]), ()):
             given = _moved(patch, image)
-            known = given != DOUBTFUL
+            known = given != IGNORE
             cut_through = np.isin(labels, labels[known & (labels > 0)])
-            labels = np.where(
-                known, given + (given > 0) * max(labels.max(), 0), np.where(cut_through, DOUBTFUL, labels)
-            )
+            labels = np.where(known, given + (given > 0) * max(labels.max(), 0), np.where(cut_through, IGNORE, labels))
         return labels.astype(np.int32)
 
 
@@ -43,4 +41,4 @@ def _moved(patch: Patch, onto: Patch) -> np.ndarray:
     )
     warp = np.c_[np.diag(other_step / own_step), (other - own + other_step / 2) / own_step - 0.5]
     flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(patch.labels, warp, onto.pixels.shape[1::-1], flags=flags, borderValue=DOUBTFUL)
+    return cv2.warpAffine(patch.labels, warp, onto.pixels.shape[1::-1], flags=flags, borderValue=IGNORE)

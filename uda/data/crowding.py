@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from uda.data.patches import Crops, Patch, pick, tidy
-from uda.io.masks import grow, soft
+from uda.objects.masks import grow, soft
 
 MOST_ON_OTHERS, MOST_HIDDEN = 0.25, 0.3  # of a pasted nucleus, and of one that it is pasted on
 SOFT_EDGE = 0.8

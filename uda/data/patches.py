@@ -1,17 +1,17 @@
 """Random patches of images and their labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 import cv2
 import numpy as np
 
-from uda.appearance import Appearance, appearance_of
-from uda.io.masks import DOUBTFUL
-from uda.io.runs import Runs, Window
+from uda.imaging.images import Window
+from uda.imaging.stains import Stains
+from uda.objects.masks import IGNORE
+from uda.objects.runs import Runs
 
 T = TypeVar("T")
 SMALLEST_OBJECT = 8
@@ -22,12 +22,8 @@ MOST_TRIES = 20
 class Patch:
     pixels: np.ndarray  # (H, W, 3) uint8
     labels: np.ndarray | None = None  # (H, W) int32
-    known_look: Appearance | None = None
+    stains: Stains = field(default_factory=Stains)
     place: tuple[Path, Window] | None = None  # the file that it was read from, and where in it
-
-    @cached_property
-    def appearance(self) -> Appearance:
-        return self.known_look or appearance_of(self.pixels)
 
 
 class PatchSource(Protocol):
@@ -80,7 +76,7 @@ def tidy(labels: np.ndarray) -> np.ndarray:
     runs = Runs.of(labels)
     regions = runs.pieces(diagonal=True)
     large = np.bincount(regions, runs.length * (runs.value > 0), minlength=1) >= SMALLEST_OBJECT
-    return runs.with_values(np.where(large, large.cumsum(), DOUBTFUL)[regions]).paint(labels.shape)
+    return runs.with_values(np.where(large, large.cumsum(), IGNORE)[regions]).paint(labels.shape)
 
 
 @dataclass(frozen=True)

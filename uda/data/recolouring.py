@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from uda.appearance.stains import from_optical_density, optical_density
 from uda.data.patches import Crops, Patch
+from uda.imaging.stains import from_optical_density, optical_density
 
 PALETTES, PALETTE_SIDE = 200, 192
 LEAST_VARIANCE = 1e-3  # or the noise of bare glass would be stretched into tissue

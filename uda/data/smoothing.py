@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import find_objects
 
-from uda.io.masks import soft
+from uda.objects.masks import soft
 
 SMOOTHING = 0.1  # of the square root of an object's area
 MARGIN = 6

@@ -12,15 +12,16 @@ from uda.console import track
 from uda.datasets.fields import labels_of
 from uda.datasets.samples import Dataset, LabelReader, Sample
 from uda.errors import UserError
-from uda.io.digests import file_digest
-from uda.io.images import RGB, Source, StoredImage
-from uda.io.intensity import BRIGHTFIELD, choose_display, modality_of
-from uda.io.rasters import open_sampled
+from uda.imaging.calibration import Given
+from uda.imaging.images import RGB
+from uda.imaging.rasters import NOTHING_GIVEN, Raster, open_raster
+from uda.imaging.stains import modality_for
 from uda.io.reading import check_size
+from uda.provenance.digests import file_digest
 
 
 @dataclass
-class Survey:
+class Inventory:
     """What a dataset's files hold."""
 
     problems: list[str] = field(default_factory=list)
@@ -29,6 +30,7 @@ class Survey:
     modalities: Counter[str] = field(default_factory=Counter)
     pixel_sizes: list[float] = field(default_factory=list)
     without_pixel_size: list[Path] = field(default_factory=list)
+    estimated_diameters: list[float] = field(default_factory=list)  # by calibration, of each image that shows nuclei
     areas: list[np.ndarray] = field(default_factory=list)  # of the objects in each mask
     digest: str = ""
 
@@ -45,20 +47,17 @@ class Survey:
         return np.sqrt(np.concatenate([np.empty(0), *self.areas]) * 4 / np.pi)
 
 
-def survey(
-    dataset: Dataset, read_labels: LabelReader | None, channel: str | None = None, modality: str = "auto"
-) -> Survey:
+def inventory(dataset: Dataset, read_labels: LabelReader | None, given: Given = NOTHING_GIVEN) -> Inventory:
     """Without `read_labels`, no mask is opened or hashed."""
     labelled = read_labels is not None
-    found = Survey(problems=list(dataset.problems) if labelled else [])
+    found = Inventory(problems=list(dataset.problems) if labelled else [])
     digest, hashed = hashlib.sha256(), set()
-    channel_problems: list[tuple[bool, str]] = []
-    opened = lru_cache(1)(open_sampled)  # an image's fields come one after another
+    opened = lru_cache(1)(open_raster)  # an image's fields come one after another
     for sample in track(dataset.samples, f"Checking {dataset.name}"):
         shape = None
         try:
             assert sample.image
-            shape = _survey_image(found, sample, *opened(sample.image), channel, modality, channel_problems)
+            shape = _list_image(found, sample.image, opened(sample.image, given))
             shape = sample.field.shape if sample.field else shape
             if labelled:
                 _check_labelled_size(sample, shape)
@@ -66,14 +65,12 @@ def survey(
             found.problems.append(str(error))
         try:
             if read_labels and sample.mask and shape:
-                _survey_mask(found, sample, shape, read_labels)
+                _list_mask(found, sample, shape, read_labels)
             for path in filter(None, (sample.image, sample.mask if labelled else None)):
                 digest.update(b"" if path in hashed or not shape else file_digest(path))
                 hashed.add(path)
         except UserError as error:
             found.problems.append(str(error))
-    # One dark tile among stained ones is no false-colour image, and needs no channel.
-    found.problems += [text for rgb, text in channel_problems if not rgb or found.modality != BRIGHTFIELD]
     found.digest = digest.hexdigest()
     return found
 
@@ -86,32 +83,19 @@ def _check_labelled_size(sample: Sample, shape: tuple[int, int]) -> None:
         raise UserError(f"{sample.image}: {error} {cure}") from error
 
 
-def _survey_image(
-    found: Survey,
-    sample: Sample,
-    source: Source,
-    stored: StoredImage,
-    channel: str | None,
-    expected: str,
-    channel_problems: list,
-) -> tuple[int, int]:
-    assert sample.image
-    shape, pixel_size, modality = source.levels[0], source.pixel_size, modality_of(stored, expected)
-    kind = f"{stored.pixels.dtype} {'RGB' if stored.channels == RGB else ', '.join(stored.channels)}"
-    kind += " slide" * source.streams
-    try:
-        choose_display(stored, modality, channel)
-    except UserError as error:
-        channel_problems.append((stored.channels == RGB, f"{sample.image}: {error}"))
-    found.without_pixel_size += [] if pixel_size else [sample.image]
-    found.shapes.append(shape)
-    found.formats[kind] += 1
-    found.modalities[modality] += 1
-    found.pixel_sizes += [pixel_size] if pixel_size else []
-    return shape
+def _list_image(found: Inventory, path: Path, raster: Raster) -> tuple[int, int]:
+    windows, calibration = raster.planes.windows, raster.calibration
+    kind = f"{windows.dtype} {'RGB' if windows.channels == RGB else ', '.join(windows.channels)}"
+    found.without_pixel_size += [] if windows.pixel_size else [path]
+    found.shapes.append(raster.shape)
+    found.formats[kind + " slide" * raster.streams] += 1
+    found.modalities[modality_for(calibration.stains.kind)] += 1
+    found.pixel_sizes += [windows.pixel_size] if windows.pixel_size else []
+    found.estimated_diameters += [calibration.diameter] if calibration.diameter else []
+    return raster.shape
 
 
-def _survey_mask(found: Survey, sample: Sample, shape: tuple[int, int], read_labels: LabelReader) -> None:
+def _list_mask(found: Inventory, sample: Sample, shape: tuple[int, int], read_labels: LabelReader) -> None:
     assert sample.mask
     labels = labels_of(sample, shape, read_labels)
     if labels.shape != shape:

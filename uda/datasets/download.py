@@ -42,7 +42,7 @@ ORIGINS = {
     "bbbc038": Origin(
         "Caicedo et al., Nat. Methods 2019. CC0.",
         directions="Sort the training images of the 2018 Data Science Bowl into bbbc038/fluorescence, with images/ "
-        "and masks/, and bbbc038/stained under your data root.",
+        "and masks/, and bbbc038/stained, with their masks in bbbc038/stained_masks.",
     ),
     "cryonuseg": Origin(
         "Mahbod et al., Comput. Biol. Med. 2021. Reported as CC BY-NC-SA 4.0: no commercial use.",
@@ -55,6 +55,30 @@ ORIGINS = {
     "ihc": Origin(
         "Ghahremani et al. (DeepLIIF), Nat. Mach. Intell. 2022. Non-commercial academic use.",
         directions="Put its fields in ihc/labelled, with images/ and masks/, and ihc/unlabelled.",
+    ),
+    "nuinsseg": Origin(
+        "Mahbod et al., Sci. Data 2024. Reported as CC BY 4.0.",
+        directions="Divide its organs between nuinsseg/train and nuinsseg/test, each with images/ and masks/.",
+    ),
+    "m2c": Origin(
+        "Abousamra et al., ICCV 2021. BSD-3-Clause.",
+        directions="Put BRCA-M2C in m2c/train and m2c/test, each with images/ and its dots as GeoJSON in masks/.",
+    ),
+    "consep": Origin(
+        "Graham et al., Med. Image Anal. 2019. No terms are known.",
+        directions="Put it in consep/train and consep/test, each with images/ and masks/.",
+    ),
+    "unlabelled": Origin(
+        "Aksac et al. 2019; Bueno et al. 2020. Both reported as CC BY 4.0.",
+        directions="Put fields of BreCaHAD in unlabelled/brecahad, and of kidney in PAS in unlabelled/pas.",
+    ),
+    "epcam": Origin(
+        "E. Ugoh, from the SweBCG-RT91 cohort. No terms are known.",
+        directions="Put its images/ and masks/ in epcam/ under your data root.",
+    ),
+    "cytology": Origin(
+        "Lu et al., the ISBI 2014 cervical cytology challenge. No terms are known.",
+        directions="Put its real smears in cytology/images, and their nuclei in cytology/masks.",
     ),
     "polyp": Origin(
         "Jha et al. 2020; Bernal et al. 2012, 2015. For research and education only.",

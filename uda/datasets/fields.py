@@ -8,13 +8,13 @@ import numpy as np
 
 from uda.datasets.samples import Dataset, LabelReader, Sample
 from uda.errors import UserError
-from uda.io.annotations.coco import coco_images
-from uda.io.annotations.fields import fields_of
-from uda.io.labels import OUTLINE_READERS, numbered
-from uda.io.plausibility import check_plausible
-from uda.io.rasters import ArrayRaster, Raster
-from uda.io.readers import open_source
+from uda.imaging.rasters import Raster
+from uda.imaging.readers import open_source
 from uda.io.reading import reading
+from uda.objects.annotations.coco import coco_images
+from uda.objects.annotations.fields import fields_of
+from uda.objects.labels import OUTLINE_READERS, numbered
+from uda.objects.plausibility import check_plausible
 
 
 def in_fields(dataset: Dataset, least_pixels: int = 0) -> Dataset:
@@ -24,7 +24,7 @@ def in_fields(dataset: Dataset, least_pixels: int = 0) -> Dataset:
 
 def _parts(sample: Sample, least_pixels: int) -> list[Sample]:
     mask = sample.mask
-    if not (sample.image and mask and (read := OUTLINE_READERS.get(mask.suffix.lower()))):
+    if sample.field or not (sample.image and mask and (read := OUTLINE_READERS.get(mask.suffix.lower()))):
         return [sample]
     with suppress(UserError), reading(mask):  # the survey names every fault
         size = open_source(sample.image).levels[0]
@@ -38,7 +38,7 @@ def _parts(sample: Sample, least_pixels: int) -> list[Sample]:
 
 
 def raster_in(sample: Sample, whole: Raster) -> Raster:
-    return ArrayRaster(whole.read(sample.field.window), whole.pixel_size, whole.fluorescent) if sample.field else whole
+    return whole.part(sample.field.window) if sample.field else whole
 
 
 def labels_of(sample: Sample, size: tuple[int, int], read_labels: LabelReader) -> np.ndarray:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from uda.io.images import write_picture
-from uda.io.labels import write_labels
+from uda.imaging.images import write_picture
+from uda.objects.labels import write_labels
 
 
 def write_sample(folder: Path, name: str, pixels: np.ndarray, labels: np.ndarray | None) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 from uda.datasets.pairing import as_text, list_masks, pair, stem_of
 from uda.datasets.samples import Dataset
 from uda.datasets.sorting import sort_out
-from uda.io.annotations.coco import coco_images
 from uda.io.listing import entries, find_folder, is_folder
-from uda.io.records import written_into
+from uda.objects.annotations.coco import coco_images
+from uda.provenance.records import written_into
 
 IMAGE_FOLDERS = ("images", "image", "tissue images", "raw")
 MASK_FOLDERS = ("masks", "mask", "labels", "annotations")

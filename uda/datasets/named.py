@@ -14,8 +14,8 @@ from uda.datasets.pairing import list_masks, pair
 from uda.datasets.samples import Dataset, Sample
 from uda.datasets.sorting import images_in
 from uda.errors import UserError, unknown_name
+from uda.imaging.readers import IMAGE_SUFFIXES, locate
 from uda.io.listing import find_folder, is_folder, list_files, list_folders
-from uda.io.readers import IMAGE_SUFFIXES, locate
 
 PIXEL_SIZE_AT_40X = 0.25
 TNBC_TEST_PATIENTS = {"07", "10", "11"}
@@ -103,38 +103,50 @@ def _polyp(folder: Path) -> Splits:
     return splits
 
 
-def _by_folder(*splits: str) -> Callable[[Path], Splits]:
+def _by_folder(*splits: str, pixel_size: float | None = None) -> Callable[[Path], Splits]:
     def read(folder: Path) -> Splits:
         found = {split: read_folder(folder / split) for split in splits if (folder / split).is_dir()}
-        return found | {"all": join("", list(found.values()))}
+        found["all"] = join("", list(found.values()))
+        return {split: replace(dataset, pixel_size=pixel_size) for split, dataset in found.items()}
 
     return read
 
 
-def _cryonuseg(folder: Path) -> Splits:
-    return dict.fromkeys(("test", "all"), replace(read_folder(folder), pixel_size=PIXEL_SIZE_AT_40X))
+def _for_testing(pixel_size: float | None = None) -> Callable[[Path], Splits]:
+    return lambda folder: dict.fromkeys(("test", "all"), replace(read_folder(folder), pixel_size=pixel_size))
+
+
+def _bbbc038(folder: Path) -> Splits:
+    splits = _by_folder("fluorescence", "stained")(folder)
+    if (masks := folder / "stained_masks").is_dir() and "stained" in splits:
+        splits["stained"] = pair("", list_files(folder / "stained", IMAGE_SUFFIXES), list_masks(masks))
+    return splits
 
 
 NAMED: dict[str, Callable[[Path], Splits]] = {
-    "bbbc038": _by_folder("fluorescence", "stained"),
+    "bbbc038": _bbbc038,
     "bbbc039": _bbbc039,
-    "cryonuseg": _cryonuseg,
+    "consep": _by_folder("train", "test", pixel_size=PIXEL_SIZE_AT_40X),
+    "cryonuseg": _for_testing(PIXEL_SIZE_AT_40X),
+    "cytology": _for_testing(),
     "dapi": _by_folder("train", "test"),
+    "epcam": _for_testing(),
     "ihc": _by_folder("labelled", "unlabelled"),
     "kumar": _kumar,
+    "m2c": _by_folder("train", "test", pixel_size=2 * PIXEL_SIZE_AT_40X),
+    "nuinsseg": _by_folder("train", "test"),
     "polyp": _polyp,
     "tnbc": _tnbc,
+    "unlabelled": _by_folder("brecahad", "pas"),
 }
 
 
 def is_named(spec: str) -> bool:
-    return re.split(r"[:+]", spec)[0].lower() in NAMED and not Path(spec).exists()
+    return re.split(r"[:+]", spec)[0].lower() in (*NAMED, "skimage") and not Path(spec).exists()
 
 
 def _part(spec: str, data_root: Path | None, split: str, with_masks: bool) -> Dataset:
     """Of a name such as `tnbc:train+skimage+slides/a.svs`, where paths count from the data root."""
-    if spec == "skimage":
-        spec = str(Path(skimage.__file__).with_name("data") / "ihc.png")
     return find_dataset(spec if is_named(spec) else str(root_folder(spec, data_root)), data_root, split, with_masks)
 
 
@@ -174,6 +186,8 @@ def root_folder(name: str, data_root: Path | None) -> Path:
 
 
 def _named_split(name: str, split: str, data_root: Path | None) -> Dataset:
+    if name == "skimage":
+        return _read_path(Path(skimage.__file__).with_name("data") / "ihc.png", with_masks=False)
     folder = root_folder(name, data_root)
     if not folder.is_dir():
         raise UserError(f"{folder} does not exist. `uda data download {name}` gets it or says how.")

@@ -8,9 +8,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from uda.datasets.samples import Dataset, Sample
-from uda.io.annotations.coco import coco_images
-from uda.io.labels import LABEL_SUFFIXES
 from uda.io.listing import is_folder, list_files, list_folders
+from uda.objects.annotations.coco import coco_images
+from uda.objects.labels import LABEL_SUFFIXES
 
 MASK_ENDING = re.compile(
     r"[ _.-]((cp_)?masks?|labels?|gt|seg|segmentation|annotations?|instances?|rois?|roiset)$", re.IGNORECASE

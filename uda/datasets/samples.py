@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from uda.io.annotations.fields import Field
+from uda.objects.annotations.fields import Field
 
 LabelReader = Callable[[Path, tuple[int, int], str], np.ndarray]  # takes a mask, and its image's size and `known_as`
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from uda.datasets.pairing import IMAGE_ENDING, MASK_ENDING, stem_of
 from uda.errors import UserError
-from uda.io.labels import LABEL_SUFFIXES
+from uda.imaging.readers import IMAGE_SUFFIXES, RASTER_SUFFIXES, image_names, later_image, open_source
 from uda.io.listing import entries, is_folder
-from uda.io.readers import IMAGE_SUFFIXES, RASTER_SUFFIXES, image_names, later_image, open_source
 from uda.io.reading import reading
+from uda.objects.labels import LABEL_SUFFIXES
 
 NOT_IMAGES = {
     *(".txt", ".csv", ".tsv", ".md", ".pdf", ".doc", ".docx", ".xls", ".xlsx", ".html", ".log", ".yaml", ".yml"),
@@ -74,7 +74,7 @@ def _parts_of_slides(listed: Sequence[Path]) -> set[Path]:
             parts.add(path.with_name(f"_{path.stem}_"))
         elif suffix in (".vms", ".vmu"):
             with reading(path):
-                lines = path.read_text(errors="surrogateescape").splitlines()
+                lines = path.read_text("utf-8", errors="surrogateescape").splitlines()
             parts |= {path.parent / line.partition("=")[2].strip() for line in lines} - {path}
         elif suffix == ".dcm":
             with suppress(UserError):

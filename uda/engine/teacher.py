@@ -11,10 +11,11 @@ from torch import nn
 from uda.data.batches import SegmentationBatches
 from uda.data.corrections import Corrections
 from uda.data.crowding import Crowded
+from uda.data.dots import Dots
 from uda.data.patches import Crops, Patch, PatchSource, by_area
 from uda.data.smoothing import smoothed_outlines
 from uda.engine.processes import shared_map
-from uda.inference.predictor import Predictor
+from uda.segment.predictor import Predictor
 from uda.synthesis.synthesizer import Lesson
 from uda.tasks import Task
 
@@ -40,6 +41,7 @@ class RoundTeacher:
     pasting: float
     decoys: float
     corrections: Corrections
+    dots: Dots
     rule: Callable[[np.ndarray, np.ndarray, Predictor], np.ndarray] | None  # (pixels, labels, teacher) → labels
 
     def teach(self, model: nn.Module, round_index: int) -> SegmentationBatches:
@@ -50,10 +52,11 @@ class RoundTeacher:
         predictor = self.predictor_for(model, doubt)
 
         def label(image: Patch) -> tuple[Lesson, list[Patch]]:
-            found, possible = self.task.pseudo_labels(predictor, image.pixels, image.appearance, keep, doubt)
+            found, possible, detections = self.task.pseudo_labels(predictor, image.pixels, image.stains, keep, doubt)
+            found = self.dots.over(image, found, detections)
             found = smoothed_outlines(found) if self.smooth_outlines else found
             found = self.corrections.over(image, self.rule(image.pixels, found, predictor) if self.rule else found)
-            lesson = Lesson(image.pixels, found, possible | (found > 0), image.appearance)
+            lesson = Lesson(image.pixels, found, possible | (found > 0), image.stains)
             labels = lesson.labels if self.ignore_doubtful else lesson.labels.clip(0)
             return lesson, [Patch(_faded(lesson, contrast), labels) for contrast in self.fades]
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from uda.errors import UserError
-from uda.io.runs import Runs
+from uda.objects.runs import Runs
 
 INSTANCE_KEYS = ("aji", "aji_plus", "pixel_f1", "object_f1", "sq", "pq")
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from uda.evaluation.instances import Overlaps, aji_of, overlaps
-from uda.io.runs import Runs
+from uda.objects.runs import Runs
 
 
 class _Verdicts(NamedTuple):

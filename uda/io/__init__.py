@@ -1,1 +1,1 @@
-"""Bytes to arrays and back: images, slides, labels, polygons and tables."""
+"""Plumbing for files: listing them, naming their faults, and writing them whole."""

@@ -21,7 +21,7 @@ class Activation(nn.Module):
         return features if self.signed else features.relu_()
 
 
-def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, signed: bool = False) -> nn.Sequential:
+def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, signed: bool = False) -> nn.Sequential:
     conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), Activation(signed))
 
@@ -29,7 +29,10 @@ def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, signed: b
 class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.branch, self.sum = nn.Sequential(_conv(width, width), _conv(width, width, signed=True)), Activation()
+        self.branch, self.sum = (
+            nn.Sequential(conv_block(width, width), conv_block(width, width, signed=True)),
+            Activation(),
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         return self.sum(features + self.branch(features))
@@ -40,8 +43,8 @@ class Merge(nn.Module):
 
     def __init__(self, coarse: int, fine: int) -> None:
         super().__init__()
-        self.lift = nn.Sequential(_conv(coarse, fine, 1), nn.Upsample(scale_factor=2))
-        self.sum, self.mix = Activation(), _conv(fine, fine)
+        self.lift = nn.Sequential(conv_block(coarse, fine, 1), nn.Upsample(scale_factor=2))
+        self.sum, self.mix = Activation(), conv_block(fine, fine)
 
     def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
         return self.mix(self.sum(fine + self.lift(coarse)))
@@ -52,9 +55,9 @@ class UNet(nn.Module):
 
     def __init__(self, widths: Sequence[int], outputs: int) -> None:
         super().__init__()
-        self.stem = _conv(3, widths[0], 4, 2)
+        self.stem = conv_block(3, widths[0], 4, 2)
         self.down = nn.ModuleList(
-            nn.Sequential(_conv(fine, coarse, 3 if level else 4, 2), Residual(coarse))
+            nn.Sequential(conv_block(fine, coarse, 3 if level else 4, 2), Residual(coarse))
             for level, (fine, coarse) in enumerate(pairwise(widths))
         )
         self.up = nn.ModuleList(Merge(coarse, fine) for coarse, fine in pairwise(widths[:0:-1]))

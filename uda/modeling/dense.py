@@ -9,16 +9,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from uda.data.patches import SMALLEST_OBJECT
-from uda.inference.decoding import CENTRE, DOWN, FOREGROUND, OFFSET_UNIT, RIGHT, STRIDE
-from uda.io.masks import DOUBTFUL
 from uda.layers.unet import UNet
 from uda.modeling.adaptation import Adaptation
 from uda.modeling.discriminators import Features, Level
 from uda.modeling.registry import META_ARCH_REGISTRY
+from uda.objects.masks import IGNORE
+from uda.segment.decoding import CENTRE, DOWN, FOREGROUND, OFFSET_UNIT, RIGHT, STRIDE
 
 PIXEL_MEAN, PIXEL_SCALE = 153, 1 / 64
 OFFSET_WEIGHT = 2
-LEAST_RADIUS = 3  # cells; the offsets of smaller objects weigh no more than theirs
+LEAST_RADIUS = 3  # sites; the offsets of smaller objects weigh no more than theirs
 
 
 def normalize(images: Tensor) -> Tensor:
@@ -26,32 +26,32 @@ def normalize(images: Tensor) -> Tensor:
 
 
 def dense_targets(labels: Tensor, most_objects: int) -> tuple[Tensor, Tensor, Tensor]:
-    """(B, H, W) → for each cell, the offset (2, B, h, w) to its object's centroid, its centredness, and the radius.
+    """(B, H, W) → for each site, the offset (2, B, h, w) to its object's centroid, its centredness, and the radius.
 
     Centredness falls from 1 at the centroid to 0 on the ellipse that has the object's second moments.
     """
-    cells = F.max_pool2d(labels.float(), STRIDE).long().clamp(min=0)
-    count, height, width = cells.shape
-    owner = cells + (most_objects + 1) * torch.arange(count, device=cells.device)[:, None, None]
+    sites = F.max_pool2d(labels.float(), STRIDE).long().clamp(min=0)
+    count, height, width = sites.shape
+    owner = sites + (most_objects + 1) * torch.arange(count, device=sites.device)[:, None, None]
 
     def totals(values: Tensor) -> Tensor:
         sums = values.new_zeros(count * (most_objects + 1))
-        return sums.scatter_add_(0, owner.flatten(), values.expand(cells.shape).flatten())[owner]
+        return sums.scatter_add_(0, owner.flatten(), values.expand(sites.shape).flatten())[owner]
 
-    y, x = (torch.arange(side, dtype=torch.float, device=cells.device) for side in (height, width))
+    y, x = (torch.arange(side, dtype=torch.float, device=sites.device) for side in (height, width))
     y = y[:, None]
     area = totals(torch.ones_like(y))
     down, right = totals(y) / area - y, totals(x) / area - x
     yy, xx, xy = totals(down * down) / area + 0.1, totals(right * right) / area + 0.1, totals(down * right) / area
     squared_distance = (xx * down**2 + yy * right**2 - 2 * xy * down * right) / (xx * yy - xy**2)
-    centredness = (1 - squared_distance / 4).clamp(min=0) * (cells > 0)
+    centredness = (1 - squared_distance / 4).clamp(min=0) * (sites > 0)
     return torch.stack([down, right]), centredness, (area / torch.pi).sqrt()
 
 
 def dense_losses(maps: Tensor, labels: Tensor, most_objects: int) -> dict[str, Tensor]:
-    """Each loss of each image, (B,). Doubtful pixels add nothing."""
+    """Each loss of each image, (B,). Ignored pixels add nothing."""
     offset, centredness, radius = dense_targets(labels, most_objects)
-    share, doubt = (F.avg_pool2d(flags.float(), STRIDE) for flags in (labels > 0, labels == DOUBTFUL))
+    share, doubt = (F.avg_pool2d(flags.float(), STRIDE) for flags in (labels > 0, labels == IGNORE))
     known, inside = (doubt == 0).float(), (share > 0).float()
 
     def entropy(channel: int, truth: Tensor) -> Tensor:

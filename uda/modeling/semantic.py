@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from uda.io.masks import DOUBTFUL
+from uda.objects.masks import IGNORE
 
 
 def foreground_logit(head: nn.Module, features: dict[str, Tensor]) -> Tensor:
@@ -16,7 +16,7 @@ def foreground_logit(head: nn.Module, features: dict[str, Tensor]) -> Tensor:
 def cross_entropy(logit: Tensor, labels: Tensor) -> Tensor:
     """Two-class cross-entropy of each image at the labels' size, (B,). Doubtful pixels add nothing."""
     logit = F.interpolate(logit, labels.shape[1:], mode="bilinear")[:, 0]
-    known = (labels != DOUBTFUL).float()
+    known = (labels != IGNORE).float()
     return F.binary_cross_entropy_with_logits(logit, (labels > 0).float(), known, reduction="none").mean((1, 2))
 
 
@@ -29,7 +29,7 @@ def structure_loss(logit: Tensor, labels: Tensor) -> Tensor:
     truth = (labels > 0).float()
     sums = F.pad(truth, (16, 15, 16, 15)).cumsum(1).cumsum(2)
     local = (sums[:, 31:, 31:] - sums[:, :-31, 31:] - sums[:, 31:, :-31] + sums[:, :-31, :-31]) / 31**2
-    weight = (1 + 5 * (local - truth).abs()) * (labels != DOUBTFUL)
+    weight = (1 + 5 * (local - truth).abs()) * (labels != IGNORE)
     entropy = F.binary_cross_entropy_with_logits(logit, truth, weight, reduction="none").sum((1, 2))
     probability = torch.sigmoid(logit)
     shared = (probability * truth * weight).sum((1, 2))

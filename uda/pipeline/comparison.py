@@ -5,43 +5,46 @@ from pathlib import Path
 
 import numpy as np
 
-from uda.appearance import is_brown
-from uda.appearance.stains import optical_density
 from uda.data.patches import Patch
 from uda.datasets.samples import evenly_spaced
 from uda.evaluation.instances import instance_scores
-from uda.inference.instances import InstancePredictor
-from uda.io.images import write_picture
-from uda.io.masks import DOUBTFUL
-from uda.io.nuclei import Nuclei
-from uda.io.overlays import outlined
-from uda.io.rasters import ArrayRaster
-from uda.io.runs import Runs
+from uda.imaging.evidence import blobs, is_brown
+from uda.imaging.images import write_picture
+from uda.imaging.rasters import prepared
+from uda.imaging.stains import optical_density
+from uda.objects.masks import IGNORE
+from uda.objects.nuclei import Nuclei
+from uda.objects.overlays import outlined
+from uda.objects.runs import Runs
+from uda.segment.instances import InstancePredictor
 
 TILE, TILES, SHOWN = 384, 24, 4
-FEWEST_OF_A_KIND, LEAST_KEPT = 15, 0.6
+FEWEST_OF_A_KIND, LEAST_KEPT, MOST_MISTAKES = 15, 0.6, 0.25
 
 
-def tiles_of(target: Sequence[Patch]) -> list[np.ndarray]:
+def tiles_of(target: Sequence[Patch]) -> list[Patch]:
     tiles = [
-        image.pixels[top : top + TILE, left : left + TILE]
+        (image.pixels[top : top + TILE, left : left + TILE], image.stains)
         for image in target
         for top in range(0, max(len(image.pixels) - TILE, 0) + 1, TILE)
         for left in range(0, max(image.pixels.shape[1] - TILE, 0) + 1, TILE)
     ]
-    return [np.ascontiguousarray(tiles[index]) for index in evenly_spaced(len(tiles), TILES)]
+    return [
+        Patch(np.ascontiguousarray(pixels), None, stains)
+        for pixels, stains in map(tiles.__getitem__, evenly_spaced(len(tiles), TILES))
+    ]
 
 
-def find_in(predictor: InstancePredictor, tiles: Sequence[np.ndarray]) -> list[Nuclei]:
-    mosaics = (predictor.find_nuclei(ArrayRaster(tile), zoom=1.0) for tile in tiles)
+def find_in(predictor: InstancePredictor, tiles: Sequence[Patch]) -> list[Nuclei]:
+    mosaics = (predictor.find_nuclei(prepared(tile.pixels), zoom=1.0) for tile in tiles)
     return [Nuclei(mosaic.runs_in((0, 0, *mosaic.shape)), mosaic.scores()) for mosaic in mosaics]
 
 
-def kept_by_kind(tiles: Sequence[np.ndarray], before: Sequence[Nuclei], after: Sequence[Nuclei]) -> dict[str, float]:
+def kept_by_kind(tiles: Sequence[Patch], before: Sequence[Nuclei], after: Sequence[Nuclei]) -> dict[str, float]:
     """Of the surer half of each kind of nucleus that the starting model found, the share that is still covered."""
     rows = []
     for tile, old, new in zip(tiles, before, after, strict=True):
-        planes = np.moveaxis(optical_density(tile), 2, 0)
+        planes = np.moveaxis(optical_density(tile.pixels), 2, 0)
         density = [old.runs.totals(old.runs.sums(plane), len(old)) / old.area for plane in planes]
         lost: Runs = old.runs.without(new.runs)
         rows.append(np.column_stack([old.score, old.area, lost.totals(lost.length, len(old)) < old.area / 2, *density]))
@@ -59,17 +62,35 @@ def kept_by_kind(tiles: Sequence[np.ndarray], before: Sequence[Nuclei], after: S
     }
 
 
-def lost_kinds(kept: dict[str, float]) -> list[str]:
-    return [name for name, share in kept.items() if share < LEAST_KEPT]
+def new_mistakes(tiles: Sequence[Patch], before: Sequence[Nuclei], after: Sequence[Nuclei]) -> dict[str, float]:
+    """The share of the nuclei that are new and lie on no stain; and of the earlier ones, that now share an outline."""
+    false = merged = 0
+    for tile, old, new in zip(tiles, before, after, strict=True):
+        if not len(new):
+            continue
+        explained = np.logical_or(*blobs(tile.pixels, tile.stains)) | (old.runs.paint(tile.pixels.shape[:2]) > 0)
+        false += np.count_nonzero(new.runs.totals(new.runs.sums(explained), len(new)) < new.area / 4)
+        owners = new.runs.paint(explained.shape)[tuple(each.astype(int) for each in old.centre)]
+        merged += np.count_nonzero((np.bincount(owners)[owners] > 1) & (owners > 0))
+    counts = (max(FEWEST_OF_A_KIND, sum(map(len, each))) for each in (after, before))
+    return {"false": false / next(counts), "merged": merged / next(counts)}
 
 
-def draw_tiles(folder: Path, tiles: Sequence[np.ndarray], before: Sequence[Nuclei], after: Sequence[Nuclei]) -> None:
+def harms(kept: dict[str, float], mistakes: dict[str, float]) -> list[str]:
+    """What adapting did that no gain would make up for, in words."""
+    lost = [name for name, share in kept.items() if share < LEAST_KEPT]
+    words = {"false": "outlined what holds no stain", "merged": "merged nuclei"}
+    made = [words[name] for name, share in mistakes.items() if share > MOST_MISTAKES]
+    return [f"lost nuclei that are {' or '.join(lost)}"] * bool(lost) + made
+
+
+def draw_tiles(folder: Path, tiles: Sequence[Patch], before: Sequence[Nuclei], after: Sequence[Nuclei]) -> None:
     """Some tiles from all over the target, and those whose nuclei have the lowest scores."""
     doubt = [1 - np.average(each.score, weights=each.area) if len(each) else 0 for each in after]
     chosen = {"typical": evenly_spaced(len(tiles), SHOWN), "uncertain": np.argsort(doubt)[::-1][:SHOWN].tolist()}
     for group, indices in chosen.items():
         for place, index in enumerate(indices):
-            tile = tiles[index]
+            tile = tiles[index].pixels
             found = [each[index].runs.paint(tile.shape[:2]) for each in (before, after) if each]
             _draw(folder / f"{group}_{place}.png", tile, found)
 
@@ -82,11 +103,11 @@ def compare_on_corrections(
     for index in sorted({*shown, *evenly_spaced(len(corrected), TILES)}):
         pixels, labels = corrected[index].pixels, corrected[index].labels
         assert labels is not None
-        found = [each.find_nuclei(ArrayRaster(pixels), zoom=1.0).labels() for each in predictors]
+        found = [each.find_nuclei(prepared(pixels), zoom=1.0).labels() for each in predictors]
         scores.append([instance_scores(labels, each)["aji"] for each in found])
         if index in shown:
             part = np.s_[:TILE, :TILE]
-            given = np.where((labels == DOUBTFUL)[..., None], pixels // 2, pixels)[part]
+            given = np.where((labels == IGNORE)[..., None], pixels // 2, pixels)[part]
             _draw(
                 folder / f"corrected_{index}.png",
                 outlined(given, labels[part].clip(0), bold=True),

@@ -6,10 +6,10 @@ from rich.table import Table
 
 from uda.console import console, say
 from uda.datasets.phantom import write_phantom
-from uda.io.images import write_picture
-from uda.io.labels import read_labels
-from uda.io.overlays import outlined
-from uda.io.readers import read_stored
+from uda.imaging.images import write_picture
+from uda.imaging.readers import read_stored
+from uda.objects.labels import read_labels
+from uda.objects.overlays import outlined
 from uda.pipeline.recipes import CONFIG_FILE, TrainOptions, choose_config
 from uda.pipeline.run import train
 from uda.report.sheets import contact_sheet

@@ -11,7 +11,7 @@ from uda.data.patches import Patch, PatchSource
 from uda.datasets.samples import evenly_spaced
 from uda.engine.processes import shared_map
 from uda.evaluation.health import health_score
-from uda.inference.predictor import Predictor
+from uda.segment.predictor import Predictor
 from uda.tasks import Task
 
 HEALTH_IMAGES = 16
@@ -21,7 +21,7 @@ FEATURE_PATCHES, FEATURE_SIDE = 48, 96
 def check_health(predictor: Predictor, task: Task, target: Sequence[Patch]) -> dict[str, float]:
     chosen = [target[index] for index in evenly_spaced(len(target), HEALTH_IMAGES)]
     return health_score(
-        shared_map(lambda image: task.health(predictor, image.pixels, image.appearance), chosen, "Health check")
+        shared_map(lambda image: task.health(predictor, image.pixels, image.stains), chosen, "Health check")
     )
 
 

@@ -7,7 +7,7 @@ from fvcore.common.config import CfgNode
 from uda.config.effects import INCIDENTAL, is_under
 from uda.config.files import as_plain, flatten, nested
 from uda.defaults import KEPT_FROM_DETECTRON2
-from uda.io.digests import fingerprint
+from uda.provenance.digests import fingerprint
 
 NAMES_BY_SECTION = {
     "": "SEED SCHEDULE VIS_PERIOD",

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from fvcore.common.config import CfgNode
 
 from uda.config.effects import decisive_settings, is_under
-from uda.io.digests import fingerprint
 from uda.pipeline import format1
+from uda.provenance.digests import fingerprint
 
 SAMPLING = ("SEED", "SCHEDULE", "DATA", "INPUT", "MODEL.PRECISION", "SYNTHESIS")
 ONLY_FOR_BATCHES = tuple(
@@ -42,4 +42,5 @@ def stage_keys(cfg: CfgNode, digests: Mapping[str, str]) -> StageKeys:
     )
     formats = [current, format1.stage_keys(cfg, digests)] if format1.covers(settings) else [current]
     keys = StageKeys(*map(Key, zip(*formats, strict=True)))
-    return keys._replace(training=keys.training.then(digests["labelled"])) if "labelled" in digests else keys
+    given = [digests[role] for role in ("labelled", "dotted") if role in digests]
+    return keys._replace(training=keys.training.then(*given)) if given else keys

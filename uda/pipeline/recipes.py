@@ -10,18 +10,17 @@ from typing import Any
 
 from fvcore.common.config import CfgNode
 
-from uda.config.effects import ONLY_DETECTRON2, is_dense, is_under, task_of
+from uda.config.effects import ONLY_DETECTRON2, is_under
 from uda.config.files import flatten, load_config, override
 from uda.config.plugins import import_modules
 from uda.console import say
 from uda.datasets.named import is_named
-from uda.inference.card import SHIPPED_NAME
+from uda.segment.card import SHIPPED_NAME
+from uda.trained.kinds import DENSE_KIND, MASK_RCNN, kind_of
 from uda.trained.model_file import read_model_config
 
 CONFIG_FILE = "config.yaml"
-DENSE_RECIPE, MASK_RCNN_RECIPE = "stainteacher/dense", "stainteacher/cpu"
-ADAPTING_RECIPE, FROM_SCRATCH = "stainteacher/adapt", "none"
-FINE_TUNING_SHARE = 0.25
+FROM_SCRATCH = "none"
 # What a starting model hands on, and what of that belongs to a run and not to its model.
 INHERITED = ("MODEL", "TEST", "INPUT.INVERT_FLUORESCENCE", "TEACHER.MASK_THRESHOLD")
 NOT_INHERITED = ("MODEL.DEVICE", "MODEL.PRECISION", "MODEL.ADAPTATION", "MODEL.INIT")
@@ -71,12 +70,12 @@ def default_recipe(options: TrainOptions, earlier: CfgNode | None) -> str:
     signs += ["InstanceLevel"] * ("InstanceLevel" in asked.get("MODEL.ADAPTATION.LEVELS", ""))
     signs += ["PDAM"] * (asked.get("MODEL.META_ARCHITECTURE") == "PDAM")
     if earlier:
-        return ADAPTING_RECIPE if is_dense(earlier) else MASK_RCNN_RECIPE
+        return kind_of(earlier).adapting_recipe
     if signs:
-        say(f"{signs[0]} belongs to Mask R-CNN, so the recipe is {MASK_RCNN_RECIPE}.")
-        return MASK_RCNN_RECIPE
+        say(f"{signs[0]} belongs to Mask R-CNN, so the recipe is {MASK_RCNN.recipe}.")
+        return MASK_RCNN.recipe
     is_from_scratch = options.init == FROM_SCRATCH or asked.get("MODEL.INIT") == ""
-    return DENSE_RECIPE if is_from_scratch or "MODEL.DENSE.WIDTHS" in asked else ADAPTING_RECIPE
+    return DENSE_KIND.recipe if is_from_scratch or "MODEL.DENSE.WIDTHS" in asked else DENSE_KIND.adapting_recipe
 
 
 def choose_config(options: TrainOptions, resumed: Path | None = None) -> CfgNode:
@@ -136,15 +135,14 @@ def _defaults_for(options: TrainOptions, init: str | Path | None) -> CfgNode:
 
 def _suit(cfg: CfgNode, earlier: CfgNode, options: TrainOptions) -> None:
     """With a target, adapt the model; with labels alone, fine-tune it on them."""
-    if task_of(earlier).whole_images:
+    if kind_of(earlier).task.whole_images:
         cfg.INPUT, cfg.SOLVER, cfg.SYNTHESIS.NAME = earlier.INPUT, earlier.SOLVER, ""
         cfg.DATA.SOURCE_MODALITY, cfg.DATA.TARGET_MODALITY = (
             earlier.DATA.SOURCE_MODALITY,
             earlier.DATA.TARGET_MODALITY,
         )
-    if not is_dense(earlier):
-        cfg.SOLVER.MAX_ITER = max(1, round(cfg.SOLVER.MAX_ITER * FINE_TUNING_SHARE))
-        cfg.SOLVER.BASE_LR *= FINE_TUNING_SHARE
+    share = kind_of(earlier).adapting_share
+    cfg.SOLVER.MAX_ITER, cfg.SOLVER.BASE_LR = max(1, round(cfg.SOLVER.MAX_ITER * share)), cfg.SOLVER.BASE_LR * share
     given = {"DATA.SOURCE": options.source, "DATA.TARGET": options.target or options.labelled} | dict(
         flatten(options.settings)
     )

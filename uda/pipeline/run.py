@@ -18,24 +18,29 @@ from fvcore.common.config import CfgNode
 from torch import nn
 
 import uda
-from uda.config.effects import decisive_settings, is_dense, stored_settings
+from uda.config.effects import decisive_settings, is_under, stored_settings
 from uda.config.files import load_config
 from uda.console import console, say, warn
-from uda.data.patches import Crops
 from uda.datasets.samples import Dataset
 from uda.engine.processes import local_rank, on_first, world_size
 from uda.engine.trainer import Trainer
 from uda.errors import UserError
 from uda.evaluation.health import describe_health
 from uda.evaluation.summary import score_table
-from uda.inference.card import FORMAT_VERSION, ONNX_FILE, WEIGHTS_FILE
-from uda.inference.instances import InstancePredictor
 from uda.io.atomic import write_bytes, write_json, write_text
 from uda.io.listing import list_files
 from uda.io.reading import read_json
 from uda.loading import load_predictor, model_file
 from uda.modeling.precision import choose_device, choose_dtype
-from uda.pipeline.comparison import compare_on_corrections, draw_tiles, find_in, kept_by_kind, lost_kinds, tiles_of
+from uda.pipeline.comparison import (
+    compare_on_corrections,
+    draw_tiles,
+    find_in,
+    harms,
+    kept_by_kind,
+    new_mistakes,
+    tiles_of,
+)
 from uda.pipeline.diagnostics import check_health, embed_domains
 from uda.pipeline.inputs import TrainingData, prepare
 from uda.pipeline.keys import Key, stage_keys
@@ -46,8 +51,11 @@ from uda.pipeline.stages import RECORD, SUPERSEDED, Stages, is_finished, read_re
 from uda.pipeline.synthesis import Synthesis
 from uda.pipeline.validation import check_config
 from uda.report.page import write_report
-from uda.trained.loading import card_of, export_onnx, predictor_for
+from uda.segment.card import FORMAT_VERSION, ONNX_FILE, WEIGHTS_FILE
+from uda.segment.instances import InstancePredictor
+from uda.trained.kinds import kind_of
 from uda.trained.model_file import save_model
+from uda.trained.predictors import card_of, export_onnx, predictor_for
 
 MADE_FROM_THE_MODEL = (ONNX_FILE, "health.json", "scores.json", "report.html", "predictions")
 RUN_FILES = (CONFIG_FILE, WEIGHTS_FILE, "manifest.json", "training", *MADE_FROM_THE_MODEL)
@@ -59,7 +67,7 @@ def train(cfg: CfgNode, output: Path, resume: bool = False, shared_stages: Path 
     check_config(cfg, has_begun=resume and (output / "manifest.json").exists())
     if not resume and on_first(lambda: any((output / name).exists() for name in RUN_FILES)):
         raise UserError(f"{output} already holds a run. Go on with it with --resume, or choose another --output.")
-    data, test = prepare(cfg)
+    data, test = prepare(cfg, _manifest_if_asked_alike(output, cfg) if resume else None)
     key = stage_keys(data.cfg, data.digests).training
     adopt_encoder_statistics(data.cfg)
     with _sole_use(output):
@@ -72,7 +80,7 @@ def train(cfg: CfgNode, output: Path, resume: bool = False, shared_stages: Path 
             on_first(lambda: _clear_earlier_model(output))
             on_first(lambda: _write_manifest(output, data))
             _train_model(data, stages, key)
-        if is_dense(cfg) and not on_first((output / ONNX_FILE).exists):
+        if kind_of(cfg).exports and not on_first((output / ONNX_FILE).exists):
             on_first(lambda: export_onnx(output / WEIGHTS_FILE, output / ONNX_FILE))
         scores = _evaluate(data, test, stages, key)
         on_first(lambda: write_report([output], output / "report.html"))
@@ -94,6 +102,16 @@ def synthesize(cfg: CfgNode, output: Path, resume: bool = False) -> None:
         folder = synthesis.write_patches()
         on_first(lambda: _publish(folder, output))
     say(f"The dataset is {output}; look at {output / 'synthesis.png'}")
+
+
+def _manifest_if_asked_alike(output: Path, cfg: CfgNode) -> dict | None:
+    if not (output / "manifest.json").exists():
+        return None
+    before, now = (
+        {key: value for key, value in decisive_settings(each).items() if is_under(key, ("DATA", "TEST.DIAMETER"))}
+        for each in (load_config(str(output / CONFIG_FILE)), cfg)
+    )
+    return read_json(output / "manifest.json") if before == now else None
 
 
 def _publish(stage: Path, output: Path) -> None:
@@ -171,7 +189,7 @@ def _train_model(data: TrainingData, stages: Stages, key: Key) -> None:
     # Built first, so that a failed download costs no hours of synthesis.
     model = initial_model(data.cfg)
     labelled = Synthesis(data, stages, stages.root / "synthesis.png").labelled_patches()
-    source, target = (Crops(images, (1, 1), whole=data.task.whole_images) for images in (data.source, data.target))
+    source, target = data.crops(data.source), data.crops(data.target)
     domains = (source if data.source else labelled, target)
 
     def fit(folder: Path) -> dict:
@@ -190,7 +208,7 @@ def _train_model(data: TrainingData, stages: Stages, key: Key) -> None:
 
 
 def _keep(model: nn.Module, cfg: CfgNode, data: TrainingData, folder: Path) -> dict:
-    """Save the trained model or, if it has lost a kind of nucleus, the one that it started from."""
+    """Save the trained model or, if adapting did harm, the one that it started from."""
     if not data.target or data.task.whole_images:
         save_model(folder.parent / WEIGHTS_FILE, model, cfg)
         return {}
@@ -199,15 +217,15 @@ def _keep(model: nn.Module, cfg: CfgNode, data: TrainingData, folder: Path) -> d
     models = [cast(InstancePredictor, predictor_for(each, cfg, card, torch.float32)) for each in (start, model) if each]
     before, after = find_in(models[0], tiles) if start else [], find_in(models[-1], tiles)
     draw_tiles(folder / "tiles", tiles, before, after)
-    kept = kept_by_kind(tiles, before, after) if start else {}
+    kept, mistakes = (each(tiles, before, after) if start else {} for each in (kept_by_kind, new_mistakes))
     corrected = compare_on_corrections(folder / "tiles", data.labelled, models) if data.labelled else []
     # Corrections may rightly unteach what the starting model took for nuclei.
-    if start and not corrected and (lost := lost_kinds(kept)):
+    if start and not corrected and (harm := " and ".join(harms(kept, mistakes))):
         save_model(folder / f"rejected.{WEIGHTS_FILE}", model, cfg)
-        warn(f"Adapting lost nuclei that are {' or '.join(lost)}, so this run keeps the model that it started from.")
+        warn(f"Adapting {harm}, so this run keeps the model that it started from.")
         model = start
     save_model(folder.parent / WEIGHTS_FILE, model, cfg)
-    findings = {"target": data.found, "kept": kept, "corrected": corrected}
+    findings = {"target": data.found, "kept": kept, "mistakes": mistakes, "corrected": corrected}
     return findings | {"rejected": model is start, "has_before": bool(start)}
 
 

@@ -1,5 +1,6 @@
 """The last stage: the saved model scored on the test set. Nothing here flows back into training."""
 
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -9,12 +10,12 @@ from uda.datasets.fields import labels_of, raster_in
 from uda.datasets.samples import Dataset, Sample
 from uda.engine.processes import on_first, shared_map
 from uda.evaluation.summary import Scored, summarize
-from uda.inference.predictor import Predictor
-from uda.io.images import write_picture
-from uda.io.labels import read_labels, write_labels
-from uda.io.masks import DOUBTFUL, objects_in
-from uda.io.rasters import Raster, open_raster, read_whole
+from uda.imaging.images import write_picture
+from uda.imaging.rasters import Raster, open_raster
+from uda.objects.labels import read_labels, write_labels
+from uda.objects.masks import IGNORE, objects_in
 from uda.report.mistakes import marked
+from uda.segment.predictor import Predictor
 from uda.tasks import Task
 
 LARGEST_PICTURE = 1024
@@ -27,9 +28,7 @@ def score_test_set(predictor: Predictor, task: Task, test: Dataset, folder: Path
 
     def open_image(sample: Sample) -> Raster:
         assert sample.image
-        raster = opened(sample.image, predictor.card.modality, predictor.card.channel or None)
-        raster.pixel_size = test.pixel_size or raster.pixel_size
-        return raster_in(sample, raster)
+        return raster_in(sample, opened(sample.image, replace(predictor.given, pixel_size=test.pixel_size)))
 
     def score(sample: Sample) -> Scored:
         raster = open_image(sample)
@@ -41,9 +40,10 @@ def score_test_set(predictor: Predictor, task: Task, test: Dataset, folder: Path
     def draw(sample: Sample, name: str) -> None:
         raster, part = open_image(sample), np.s_[:LARGEST_PICTURE, :LARGEST_PICTURE]
         truth = labels_of(sample, raster.shape, task.read_labels)
-        truth = np.where(truth == DOUBTFUL, DOUBTFUL, objects_in(truth.clip(0)))
+        truth = np.where(truth == IGNORE, IGNORE, objects_in(truth.clip(0)))
         pred = read_labels(folder / f"{sample.name}.tif")
-        write_picture(folder / "pictures" / f"{name}.png", marked(read_whole(raster)[part], truth[part], pred[part]))
+        picture = raster.picture((0, 0, *truth[part].shape))
+        write_picture(folder / "pictures" / f"{name}.png", marked(picture, truth[part], pred[part]))
 
     scores = shared_map(score, test.samples, "Scoring")
     ranking = np.argsort([next(iter(row.scores.values())) for row in scores], kind="stable")

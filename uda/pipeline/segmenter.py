@@ -1,5 +1,6 @@
 """The training stage: a config turned into a job for the trainer."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -12,13 +13,14 @@ from fvcore.common.config import CfgNode
 from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
 
-from uda.config.effects import aligns_features, changed_settings, is_dense
+from uda.config.effects import aligns_features, changed_settings
 from uda.config.files import scaled
 from uda.console import say
 from uda.data.batches import SegmentationBatches, stack_pixels
 from uda.data.corrections import Corrections
 from uda.data.crowding import Crowded
-from uda.data.patches import Crops, PatchSource, by_area
+from uda.data.dots import Dots
+from uda.data.patches import PatchSource, by_area
 from uda.engine.muon import Muon, is_hidden_kernel
 from uda.engine.processes import loader_workers, local_rank
 from uda.engine.schedules import one_cycle, step_decay
@@ -27,15 +29,15 @@ from uda.engine.trainer import Job
 from uda.errors import UserError
 from uda.layers.deformable import slow_offsets
 from uda.layers.pruning import prune
-from uda.layers.unet import record_peaks
 from uda.modeling.precision import choose_device, choose_dtype
 from uda.pipeline.inputs import TrainingData
 from uda.synthesis.synthesizer import Synthesizer
 from uda.synthesis.variety import Variety
-from uda.trained.loading import card_of, predictor_for
+from uda.trained.kinds import kind_of
 from uda.trained.model_file import build_model, read_model
+from uda.trained.predictors import card_of, predictor_for
 
-CALIBRATION_IMAGES, CALIBRATION_SIDE, NORM_IMAGES = 64, 128, 256
+SAMPLE_IMAGES, SAMPLE_SIDE, NORM_IMAGES = 64, 128, 256
 CORRECTIONS_FIRST = 0.25  # of the steps; a teacher that has not learnt from them would teach its mistakes again
 
 
@@ -43,7 +45,13 @@ def adopt_encoder_statistics(cfg: CfgNode) -> None:
     """Normalise as the encoder was pretrained, unless the config says how. The model file records it."""
     model, encoder = cfg.MODEL, cfg.MODEL.ENCODER
     is_given = changed_settings(cfg).keys() & {"MODEL.PIXEL_MEAN", "MODEL.PIXEL_STD"}
-    if is_dense(cfg) or encoder.TYPE != "TimmBackbone" or not encoder.PRETRAINED or model.INIT or is_given:
+    if (
+        not kind_of(cfg).on_detectron2
+        or encoder.TYPE != "TimmBackbone"
+        or not encoder.PRETRAINED
+        or model.INIT
+        or is_given
+    ):
         return
     from uda.modeling.detectron.encoders import pretraining_of
 
@@ -86,11 +94,11 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
 
 def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource, folder: Path) -> Job:
     cfg, solver = data.cfg, data.cfg.SOLVER
-    device, steps = next(model.parameters()).device, scaled(cfg, solver.MAX_ITER)
+    device, steps = next(model.parameters()).device, scaled(cfg, _steps(data))
     batches = SegmentationBatches(
         source=labelled,
         source_count=solver.SOURCE_IMAGES,
-        target=Crops(data.target, cfg.INPUT.SCALES, whole=data.task.whole_images) if aligns_features(cfg) else None,
+        target=data.crops(data.target, cfg.INPUT.SCALES) if aligns_features(cfg) else None,
         target_count=solver.TARGET_IMAGES,
         sizes=[round(cfg.INPUT.SIZE * factor / 32) * 32 for factor in cfg.INPUT.SIZE_FACTORS],
         augmentation=cfg.INPUT.AUGMENTATION,
@@ -109,19 +117,25 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
         steps=steps,
         seed=cfg.SEED,
         dtype=dtype,
-        workers=loader_workers(cfg.DATA.WORKERS, device, light_model=is_dense(cfg)),
+        workers=loader_workers(cfg.DATA.WORKERS, device, kind_of(cfg).is_light),
         gradient_clip=solver.GRADIENT_CLIP,
         average_over=solver.AVERAGE_OVER,
         teacher=_teacher(data, steps, batches, dtype) if cfg.TEACHER.ROUNDS else None,
-        replayed_inputs=("images", "labels") if is_dense(cfg) and is_steady else (),
+        replayed_inputs=kind_of(cfg).replayed_inputs if is_steady else (),
     )
+
+
+def _steps(data: TrainingData) -> int:
+    solver, megapixels = data.cfg.SOLVER, sum(image.pixels.size for image in data.target) / 3e6
+    is_capped = solver.STEPS_A_MEGAPIXEL and data.target and not data.labelled
+    return min(solver.MAX_ITER, math.ceil(solver.STEPS_A_MEGAPIXEL * megapixels)) if is_capped else solver.MAX_ITER
 
 
 def _corrected(data: TrainingData) -> list[PatchSource]:
     if not data.labelled:
         return []
     images, teacher = by_area(data.labelled, [image.pixels for image in data.labelled]), data.cfg.TEACHER
-    crops = Crops(images, teacher.SCALES, STRETCH, whole=data.task.whole_images)
+    crops = data.crops(images, teacher.SCALES, STRETCH)
     return [Crowded(crops, teacher.PASTING, teacher.DECOYS)] * data.cfg.SOLVER.LABELLED_IMAGES
 
 
@@ -155,13 +169,14 @@ def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype
         decoys=settings.DECOYS,
         rule=partial(TEACHER_RULE_REGISTRY.get(settings.RULE), cfg) if settings.RULE else None,
         corrections=Corrections(data.labelled),
+        dots=Dots(data.dotted_files),
     )
 
 
 def _sample(data: TrainingData, model: nn.Module, count: int) -> list[Tensor]:
     """Batches of the target's patches, or else the source's, from 0 to 255."""
     rng = np.random.default_rng(data.cfg.SEED)
-    crops = Crops(data.target or data.source, (1, 1), whole=data.task.whole_images)
+    crops = data.crops(data.target or data.source)
     images = stack_pixels([crops.draw(rng, data.cfg.INPUT.SIZE) for _ in range(count)]) * 255
     return list(images.to(next(model.parameters()).device).split(16))
 
@@ -169,20 +184,17 @@ def _sample(data: TrainingData, model: nn.Module, count: int) -> list[Tensor]:
 def finished(model: Any, data: TrainingData, labelled: PatchSource) -> tuple[nn.Module, CfgNode]:
     """The model and its config as they are saved: with its ranges for 8 bits, the target's norm, or pruned."""
     cfg = data.cfg.clone()
-    if is_dense(cfg):
-        target = Crops(data.target, cfg.INPUT.SCALES) if data.target else None
-        half = CALIBRATION_IMAGES // 2
-        batches = SegmentationBatches(
-            labelled, half, target, half, [CALIBRATION_SIDE], cfg.INPUT.AUGMENTATION, _variety(data)
-        )
-        record_peaks(model, batches(np.random.default_rng(cfg.SEED), 1)["images"].to(next(model.parameters()).device))
+    target, half = data.crops(data.target, cfg.INPUT.SCALES) if data.target else None, SAMPLE_IMAGES // 2
+    batches = SegmentationBatches(labelled, half, target, half, [SAMPLE_SIDE], cfg.INPUT.AUGMENTATION, _variety(data))
+    device = next(model.parameters()).device
+    kind_of(cfg).finish(model, lambda: batches(np.random.default_rng(cfg.SEED), 1)["images"].to(device))
     if cfg.MODEL.ENCODER.TARGET_NORM and data.target:
         from uda.modeling.detectron.pdam import normalize
 
         chunks = [normalize(chunk, model.pixel_mean, model.pixel_std) for chunk in _sample(data, model, NORM_IMAGES)]
         update_bn(chunks, model.backbone)
     if cfg.MODEL.PCDF.PRUNE_BELOW:
-        chunks = _sample(data, model, CALIBRATION_IMAGES)
+        chunks = _sample(data, model, SAMPLE_IMAGES)
         kept = prune(
             model.backbone.pcdf, lambda: [model.extract(chunk) for chunk in chunks], cfg.MODEL.PCDF.PRUNE_BELOW
         )

@@ -10,7 +10,7 @@ import torch
 
 from uda.config.files import scaled
 from uda.console import say, warn
-from uda.data.loading import LabelledImages, Reading
+from uda.data.domains import LabelledImages, Reading
 from uda.data.patches import Crops, Patch, PatchSource
 from uda.datasets.folders import has_sample, write_sample
 from uda.datasets.layouts import read_folder
@@ -18,11 +18,11 @@ from uda.datasets.samples import Sample
 from uda.engine.processes import loader_workers, local_rank, on_first, shared_map
 from uda.engine.trainer import Job, Trainer
 from uda.errors import UserError
-from uda.io.images import write_picture
-from uda.io.intensity import BRIGHTFIELD
-from uda.io.labels import read_labels
-from uda.io.overlays import outlined
+from uda.imaging.calibration import AS_STORED
+from uda.imaging.images import write_picture
 from uda.modeling.precision import autocast, choose_device, choose_dtype
+from uda.objects.labels import read_labels
+from uda.objects.overlays import outlined
 from uda.pipeline.inpainting import inpaint_sample
 from uda.pipeline.inputs import TrainingData
 from uda.pipeline.keys import stage_keys
@@ -52,7 +52,7 @@ def judge_contrast(contrast: float, barely_trained: bool) -> None:
 
 
 def stored_patches(folder: Path) -> LabelledImages:
-    return LabelledImages(read_folder(folder), Reading(BRIGHTFIELD, channel=None, invert=False), read_labels)
+    return LabelledImages(read_folder(folder), Reading(AS_STORED, invert=False), read_labels)
 
 
 class Synthesis:
@@ -75,12 +75,7 @@ class Synthesis:
         """Run the stages, and return what the segmenter learns from."""
         settings, root = self.cfg.SYNTHESIS, self.stages.root
         if not settings.NAME:
-            return Crops(
-                self.data.source,
-                self.cfg.INPUT.SOURCE_SCALES,
-                self.cfg.INPUT.SOURCE_STRETCH,
-                whole=self.data.task.whole_images,
-            )
+            return self.data.crops(self.data.source, self.cfg.INPUT.SOURCE_SCALES, self.cfg.INPUT.SOURCE_STRETCH)
         stored = self.synthesizer.stored or settings.INPAINT
         folder = self.write_patches(None if stored else PATCHES_MEASURED)
         if settings.INPAINT:

@@ -6,15 +6,16 @@ from typing import Any
 
 from fvcore.common.config import CfgNode
 
-from uda.appearance import STAINS
-from uda.config.effects import changed_settings, foreign_names, is_dense, is_under
+from uda.config.effects import changed_settings, foreign_names, is_under
 from uda.config.files import flatten
 from uda.engine.teacher import TEACHER_RULE_REGISTRY
 from uda.errors import raise_problems, unknown_name
-from uda.inference.card import RANGES
+from uda.imaging.stains import KINDS
 from uda.modeling import DISCRIMINATOR_REGISTRY, LOSS_REGISTRY
 from uda.modeling.registry import find_architecture
+from uda.segment.card import RANGES
 from uda.synthesis.builtin import find_synthesizer
+from uda.trained.kinds import DENSE_KIND, MASK_RCNN, kind_of
 
 Rule = tuple[Callable[[Any], bool], str]
 
@@ -48,12 +49,12 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(["SYNTHESIS.PATCHES", "SYNTHESIS.CYCLEGAN.STEPS", "SYNTHESIS.CYCLEGAN.BATCH"], _between(1)),
     "SYNTHESIS.CYCLEGAN.PADDING": _one_of("reflect", "zeros"),
     "SYNTHESIS.INPAINT_WIDTH": _between(0, 64),
-    "TEACHER.ROUNDS": _between(0),
+    **dict.fromkeys(["TEACHER.ROUNDS", "SOLVER.STEPS_A_MEGAPIXEL"], _between(0)),
     "MODEL.ENCODER.FROZEN_STAGES": _between(0, 4),
     **dict.fromkeys(["TEACHER.PASTING", "TEACHER.DECOYS", "TEACHER.MASK_THRESHOLD"], _between(0, 1)),
     **dict.fromkeys(["INPUT.RESTAINING", "INPUT.ARTEFACTS", "INPUT.RECOLOURING"], _between(0, 1)),
-    "SYNTHESIS.RENDERER.SOURCE_SHARE": _between(0, 1),
-    "DATA.STAIN": _one_of("auto", "any", *STAINS),
+    **{f"SYNTHESIS.RENDERER.{name}": _between(0, 1) for name in ("SOURCE_SHARE", "SMEARS", "ODD_SHAPES")},
+    "DATA.STAIN": _one_of("auto", "any", *KINDS),
     "TEST.DIAMETER": _between(*RANGES["diameter"]),
     **dict.fromkeys(["TEACHER.START", "SOLVER.WARMUP"], _between(0, 0.99)),
     "MODEL.DEVICE": _one_of("auto", "cpu", "cuda"),
@@ -92,7 +93,8 @@ def check_config(cfg: CfgNode, has_begun: bool = False) -> None:
     _check_registered("discriminator", model.ADAPTATION.LEVELS, DISCRIMINATOR_REGISTRY)
     _check_registered("loss", model.ADAPTATION.LOSSES, LOSS_REGISTRY)
     _check_registered("TEACHER.RULE", [cfg.TEACHER.RULE], TEACHER_RULE_REGISTRY)
-    instead = "stainteacher/cpu" if is_dense(cfg) else "stainteacher/dense"
+    on_detectron2 = kind_of(cfg).on_detectron2
+    instead = (DENSE_KIND if on_detectron2 else MASK_RCNN).recipe
     conflicts = [
         (
             is_under(key, foreign_names(cfg)),
@@ -100,17 +102,17 @@ def check_config(cfg: CfgNode, has_begun: bool = False) -> None:
         )
         for key in changed_settings(cfg)
     ]
-    conflicts += [(True, message) for message in ([] if has_begun or is_dense(cfg) else _unheeded(cfg))]
+    conflicts += [(True, message) for message in (_unheeded(cfg) if on_detectron2 and not has_begun else [])]
     conflicts += [
         (
-            "InstanceLevel" in model.ADAPTATION.LEVELS and (is_dense(cfg) or not model.MASK_ON),
+            "InstanceLevel" in model.ADAPTATION.LEVELS and not (on_detectron2 and model.MASK_ON),
             "Only Mask R-CNN has regions. Take InstanceLevel out of MODEL.ADAPTATION.LEVELS.",
         ),
         (
             model.ADAPTATION.ALPHA_FLOOR > model.ADAPTATION.ALPHA_CEILING,
             "MODEL.ADAPTATION.ALPHA_FLOOR is above ALPHA_CEILING.",
         ),
-        *([] if is_dense(cfg) else _detectron2_conflicts(model)),
+        *(_detectron2_conflicts(model) if on_detectron2 else []),
     ]
     raise_problems("These settings conflict", [message for found, message in conflicts if found])
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from uda.evaluation.mistakes import find_mistakes
-from uda.io.overlays import GREEN, outlined
+from uda.objects.overlays import GREEN, outlined
 
 COLOURS = {
     "found": GREEN,

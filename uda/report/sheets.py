@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import cv2
 import numpy as np
 
-from uda.io.images import resize
+from uda.imaging.images import resize
 
 CAPTION_HEIGHT, GAP = 22, 4
 

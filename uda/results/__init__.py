@@ -1,1 +1,1 @@
-"""Nuclei as files: label images, outlines and measurements."""
+"""What users hold: an image's `Segmentation`, and a folder of results with the cohort's table."""

@@ -11,9 +11,9 @@ import numpy as np
 
 from uda.console import warn
 from uda.io.atomic import write_text
-from uda.io.records import FILE_NAMES, Record, is_short_for, read_record, records_in
 from uda.io.tables import NUMBER, as_cell
-from uda.results.tally import COLUMNS
+from uda.measure.tally import COLUMNS
+from uda.provenance.records import FILE_NAMES, Record, is_short_for, read_record, records_in
 from uda.results.unfinished import Unfinished
 
 KINDS = ("table", "page")
@@ -22,6 +22,7 @@ FEWEST_TO_COMPARE, MOST_SPREADS = 4, 3.5
 LEAST_SPREAD, LEAST_SPREAD_OF_SCORES = 0.12, 0.02
 UNRECORDED_OPTIONS = "uda 0.3.0, which did not record the model and options"
 MOST_NAMED = 5
+ABOVE_THE_TABLE = ("image", "stain", "warning")  # on the page
 
 
 def findings_of(folder: Path, name: str) -> dict[str, Any]:
@@ -62,7 +63,7 @@ class Cohort:
         rows = [{key: each.get(key) for key in ("image", *notes)} | row for each in inputs for row in each["rows"]]
         with self._record().replacing(KINDS) as files:
             write_text(files["table"], _csv(rows, columns + notes))
-            write_text(files["page"], _page(inputs, columns[1:]))
+            write_text(files["page"], _page(inputs, [name for name in columns if name not in ABOVE_THE_TABLE]))
         return inputs
 
     def _finished(self) -> dict[str, dict[str, Any]]:

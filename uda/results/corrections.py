@@ -9,9 +9,9 @@ import tifffile
 
 from uda.errors import UserError
 from uda.io.atomic import atomic_path, write_json
-from uda.io.labels import numbered
-from uda.io.outlines import trace
-from uda.io.runs import Runs
+from uda.objects.labels import numbered
+from uda.objects.outlines import trace
+from uda.objects.runs import Runs
 
 COLOURS = {"Region*": (0, 0, 180), "Nucleus": (0, 230, 60)}  # QuPath's importer needs one for each class
 

@@ -10,8 +10,8 @@ from filelock import FileLock, Timeout
 
 from uda.console import say
 from uda.errors import UserError, unknown_name
-from uda.io.digests import file_digest, fingerprint
-from uda.io.records import RECORDS, Record
+from uda.provenance.digests import file_digest, fingerprint
+from uda.provenance.records import RECORDS, Record
 from uda.results.cohort import Cohort, findings_of
 from uda.results.migration import migrate
 from uda.results.options import Options

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from uda.io.atomic import write_json
-from uda.io.records import FILE_NAMES, RECORDS, read_record, records_in
+from uda.provenance.records import FILE_NAMES, RECORDS, read_record, records_in
 from uda.results.unfinished import NOT_FINISHED, Unfinished, update_unfinished
 
 

@@ -10,70 +10,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from uda.appearance import IHC, Appearance, appearance_of
-from uda.datasets.pairing import as_text, stem_of
+from uda.datasets.pairing import as_text
 from uda.errors import UserError
-from uda.inference.instances import InstancePredictor, Wanted
-from uda.io.atomic import write_json
-from uda.io.digests import fingerprint, quick_digest
-from uda.io.images import from_array, write_picture
-from uda.io.nuclei import Mosaic, Nuclei
-from uda.io.rasters import ArrayRaster, Raster, glance, raster_of
+from uda.export.pictures import overlay_of
+from uda.export.writers import FORMATS, WRITERS, Subject
+from uda.imaging.calibration import IN_WORDS
+from uda.imaging.images import Window
+from uda.imaging.rasters import Raster
 from uda.io.reading import check_size
-from uda.io.runs import Runs, Window
-from uda.results import texts
-from uda.results.check import check_picture
+from uda.measure.doubts import doubts_about
+from uda.measure.rows import POSITIVE_DAB, Rows
+from uda.measure.signals import mean_signals, signal_names
+from uda.measure.tally import Tally
+from uda.objects.nuclei import Mosaic, Nuclei
+from uda.objects.runs import Runs
+from uda.provenance.digests import fingerprint, quick_digest
 from uda.results.cohort import warn_of_mixture
 from uda.results.folder import OutputFolder, confined, format_list
-from uda.results.measurements import POSITIVE_DAB, Rows
 from uda.results.options import Options
-from uda.results.pictures import overlay_of, write_label_tiff
-from uda.results.tally import Tally
 from uda.results.unfinished import update_unfinished
+from uda.segment.instances import InstancePredictor
 
 if TYPE_CHECKING:
     import pandas as pd
-
-FORMATS = ("labels", "geojson", "csv", "parquet", "summary", "coco", "overlay")
-WITH_STAINS = {"geojson", "csv", "parquet", "summary", "check"}
-
-
-class Segmenter(InstancePredictor):
-    def segment(
-        self,
-        image: str | Path | np.ndarray,
-        pixel_size: float | None = None,
-        *,
-        diameter: float | None = None,
-        channel: str | int | None = None,
-        region: str | Path | None = None,
-        positive: float | None = None,
-        min_score: float | None = None,
-        name: str | None = None,
-    ) -> "Segmentation":
-        """Find and measure the nuclei of one image or slide.
-
-        Args:
-            image: A file, or an array of any type: (H, W), (H, W, 3), or (H, W, C) if `channel` is given.
-            pixel_size: µm a pixel, in place of what the file says.
-            diameter: The width of a typical nucleus in pixels, in place of the pixel size or an estimate.
-            channel: The nuclear channel of multichannel fluorescence, by name or by index from 0.
-            region: A GeoJSON file. Only nuclei centred in its annotations count.
-            positive: The least mean optical density of DAB in a positive nucleus; else 0.2.
-            min_score: The least score of a nucleus, from 0 to 1; else the model's own.
-            name: What tables and saved files call it; else the file's stem, or "image".
-        """
-        options = Options.of(
-            channel, region, pixel_size=pixel_size, diameter=diameter, positive=positive, min_score=min_score
-        )
-        if file := Path(image) if isinstance(image, str | Path) else None:
-            raster = options.open(file, self)
-        else:
-            stored = from_array(np.asarray(image), pixel_size, any_channels=channel is not None)
-            raster = raster_of(stored, self.card.modality, options.channel)
-        result = Segmentation(self, raster, options, name or (stem_of(file) if file else "image"), file)
-        result.write({})
-        return result
 
 
 @dataclass(eq=False, repr=False)
@@ -85,16 +44,16 @@ class Segmentation:
     options: Options
     name: str
     file: Path | None
-    measures_stains: bool = True
+    measures_signals: bool = True
     title: str = ""  # of a progress bar
 
     def __post_init__(self) -> None:
-        regions = self.options.regions()
-        if regions and not regions.reach((0, 0, *self.raster.shape)):
+        self.regions = self.options.regions()
+        if self.regions and not self.regions.reach((0, 0, *self.raster.shape)):
             raise UserError("--region lies outside it. Export the region from this image.")
-        self.scale = self.predictor.scale_of(self.raster, self.options.diameter)
-        self.wanted = Wanted(regions, self.options.min_score, self.look if self.measures_stains else None)
-        self.mosaic, self._is_whole = Mosaic(self.raster.shape), False
+        self.scale = self.predictor.scale_of(self.raster.calibration, self.options.diameter)
+        self.mosaic, self.tally = Mosaic(self.raster.shape), Tally(self.raster, self.regions, self.scale)
+        self._kept: list[Rows] | None = None
 
     def __len__(self) -> int:
         return self.mosaic.count
@@ -102,10 +61,16 @@ class Segmentation:
     def __repr__(self) -> str:
         return f"<Segmentation of {self.name}: {len(self):,} nuclei>"
 
-    @cached_property
-    def look(self) -> Appearance:
-        stain = IHC if self.options.positive is not None else self.predictor.card.stain
-        return appearance_of(glance(self.raster), self.raster.fluorescent, stain)
+    @property
+    def warnings(self) -> list[str]:
+        """Where the result is in doubt, each with the option that settles it. Empty where all is well."""
+        return doubts_about(self.tally, is_filtered=bool(self.regions) or self.options.min_score is not None)
+
+    def describe(self) -> str:
+        width, stain = self.tally.diameter, IN_WORDS[self.raster.calibration.stains.kind]
+        is_assumed = not (self.predictor.card.diameter or self.raster.pixel_size or self.options.diameter)
+        scale = "; no pixel size, so its native scale is taken to be the training target's" * is_assumed
+        return f"{len(self):,} nuclei{f' about {width:.0f} px wide' if width else ''}, in {stain}{scale}"
 
     def labels(self, window: Window | None = None) -> np.ndarray:
         """The label image, with the table's ids. Of a slide, give a `window`: (top, left, bottom, right)."""
@@ -126,11 +91,8 @@ class Segmentation:
         """A row for the whole image and one for each region, with the columns of `summary.csv`."""
         import pandas as pd
 
-        tally = self._tally()
-        for rows in self._tiles():
-            tally.add(rows)
-        known = [{key: np.nan if value is None else value for key, value in row.items()} for row in tally.rows()]
         options = self.options.describe(self.predictor)
+        known = [{key: np.nan if value is None else value for key, value in row.items()} for row in self._rows()]
         return pd.DataFrame([{"image": self._file_name, **row, "options": options} for row in known])
 
     def overlay(self) -> np.ndarray:
@@ -148,10 +110,10 @@ class Segmentation:
         """
         output = OutputFolder(Path(folder), format_list(formats), self.options.settings_key(self.predictor), overwrite)
         output.check_formats(FORMATS, "instance")
-        if isinstance(self.raster, ArrayRaster) and not self.file:
-            source = hashlib.sha256(np.ascontiguousarray(self.raster.stored).data).hexdigest()
+        if not self.file:
+            source = hashlib.sha256(np.ascontiguousarray(self.raster.planes.windows.pixels).data).hexdigest()
         else:
-            source = quick_digest(self.file or Path())
+            source = quick_digest(self.file)
         inputs = [path.resolve() for path in (self.file, self.options.region) if path]
         name = confined(self.name)
         with output.writing(FORMATS, announce=False) as output, output.working_on(name):
@@ -165,26 +127,14 @@ class Segmentation:
 
     def write(self, paths: Mapping[str, Path]) -> None:
         """Each format to its path."""
-        streamed = {
-            "geojson": lambda path: texts.geojson(path, self._no_rows),
-            "csv": lambda path: texts.csv(path, self._stem, self._no_rows),
-            "parquet": lambda path: texts.parquet(path, self._stem, self._no_rows),
-            "coco": lambda path: texts.coco(path, self._file_name, self.raster.shape),
-        }
-        tally = self._tally() if paths.keys() & {"summary", "check"} else None
+        subject = Subject(
+            self._stem, self._file_name, self.raster, self.mosaic, self._no_rows, self.tally, self._findings
+        )
         with ExitStack() as stack:
-            takers = [stack.enter_context(streamed[kind](path)) for kind, path in paths.items() if kind in streamed]
+            takers = [stack.enter_context(WRITERS[kind].open(path, subject)) for kind, path in paths.items()]
             for rows in self._tiles():
-                for take in takers + ([tally.add] if tally else []):
+                for take in takers:
                     take(rows)
-        if "labels" in paths:
-            write_label_tiff(paths["labels"], self.mosaic, self.raster)
-        if "overlay" in paths:
-            write_picture(paths["overlay"], self.overlay())
-        if tally and "summary" in paths:
-            write_json(paths["summary"], self._findings(tally))
-        if tally and "check" in paths:
-            write_picture(paths["check"], check_picture(tally, self.mosaic))
 
     @property
     def _stem(self) -> str:
@@ -197,34 +147,41 @@ class Segmentation:
     @cached_property
     def _no_rows(self) -> Rows:
         """For the names and types of the columns."""
-        none = Nuclei(Runs.joined([]), np.empty(0), dict.fromkeys(self.wanted.columns(self.raster), np.empty(0)))
         least_dab = POSITIVE_DAB if self.options.positive is None else self.options.positive
-        return Rows(none, 1, self.raster.pixel_size, least_dab, self.wanted.regions)
+        signals = dict.fromkeys(signal_names(self.raster) if self.measures_signals else (), np.empty(0))
+        return Rows(Nuclei(Runs.joined([]), np.empty(0)), signals, 1, self.raster.pixel_size, least_dab, self.regions)
 
     def _tiles(self) -> Iterator[Rows]:
-        store, first_id = self.mosaic.store, 1
-        found = (
-            (store[tile] for tile in store)
-            if self._is_whole
-            else self.predictor.fill(self.mosaic, self.raster, self.scale.zoom, self.wanted, self.title)
-        )
-        for nuclei in found:
-            # A copy, so that the store does not keep every outline that is traced.
-            yield replace(self._no_rows, nuclei=replace(nuclei), first_id=first_id)
-            first_id += len(nuclei)
-        self._is_whole = True
+        """Segmented and measured the first time. They are kept for later, unless the nuclei go to a journal."""
+        if self._kept is not None:
+            yield from map(_bare, self._kept)
+            return
+        kept, zoom, least_score = [], self.scale.zoom, self.options.min_score
+        for nuclei in self.predictor.fill(self.mosaic, self.raster, zoom, self.regions, least_score, self.title):
+            signals = mean_signals(nuclei, self.raster) if self.measures_signals else {}
+            rows = replace(self._no_rows, nuclei=nuclei, signals=signals, first_id=self.tally.count + 1)
+            kept += [rows] if isinstance(self.mosaic.store, dict) else []
+            self.tally.add(rows := _bare(rows))
+            yield rows
+        self._kept = kept
 
-    def _tally(self) -> Tally:
-        return Tally(self.raster, self.look, self.wanted.regions, self.scale.zoom)
+    def _rows(self) -> list[dict[str, Any]]:
+        warning = " ".join(self.warnings)
+        return [row | {"warning": warning} for row in self.tally.rows()]
 
-    def _findings(self, tally: Tally) -> dict[str, Any]:
+    def _findings(self) -> dict[str, Any]:
         options = self.options
         return {
             "settings": fingerprint(options.settings_key(self.predictor), options.pixel_size, bool(options.region)),
             "options": options.describe(self.predictor),
-            "stain": IHC if "dab" in self.look.measures else self.look.stain,
+            "stain": self.raster.calibration.stains.kind,
             "pixel_size": self.raster.pixel_size,
-            "scale": self.scale.note,
-            "traits": tally.traits(),
-            "rows": tally.rows(),
+            "warning": " ".join(self.warnings),
+            "traits": self.tally.traits(),
+            "rows": self._rows(),
         }
+
+
+def _bare(rows: Rows) -> Rows:
+    """A copy, so that every outline that is traced and every column that is worked out is not kept."""
+    return replace(rows, nuclei=replace(rows.nuclei))

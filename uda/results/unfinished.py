@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TypedDict
 
+from uda.imaging.readers import locate
 from uda.io.atomic import write_json
-from uda.io.readers import locate
-from uda.io.records import RECORDS, read_record
+from uda.provenance.records import RECORDS, read_record
 
 NOT_FINISHED = "not finished"
 

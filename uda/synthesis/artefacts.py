@@ -1,18 +1,19 @@
 """Things that are dark or round but are no nuclei, drawn over labelled patches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
 
-from uda.appearance.stains import from_optical_density, optical_density
 from uda.data.patches import Patch, log_uniform, pick, tidy
-from uda.io.masks import DOUBTFUL, soft
-from uda.synthesis.restaining import DAB, tinted, varied
+from uda.imaging.stains import from_optical_density, optical_density
+from uda.objects.masks import IGNORE, grow, soft
+from uda.synthesis.restaining import any_dab, membrane_dab, tinted, varied
 from uda.synthesis.textures import noise_field
 
 INKS = np.array([(1.9, 0.5, 0.7), (1.9, 1.3, 0.3), (1.4, 1.4, 1.4), (0.2, 1.6, 1.2), (1.6, 0.6, 1.5)])
-BLOOD = np.array([0.2, 1.3, 0.95])
+BLOOD, PIGMENT = np.array([0.2, 1.3, 0.95]), np.array([0.55, 0.9, 1.3])
+FONTS = (cv2.FONT_HERSHEY_SIMPLEX, cv2.FONT_HERSHEY_DUPLEX, cv2.FONT_HERSHEY_COMPLEX)
 
 # Each takes and returns the optical density and the labels.
 Layers = tuple[np.ndarray, np.ndarray]
@@ -28,14 +29,18 @@ def _glass(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) ->
     return np.full_like(density, rng.uniform(0, 0.12)), 0 * labels
 
 
+def ink_stroke(rng: np.random.Generator, size: int, half_widths: tuple[float, float] = (20, 200)) -> np.ndarray:
+    """Its optical density. It lies on the cover glass, so it is out of focus."""
+    blotches = (1 + rng.uniform(0.1, 0.5) * noise_field(rng, size, (7, 32), 2)).clip(0.05)
+    depth = soft(_band(rng, size, half_widths), rng.uniform(1, 7)) * blotches * log_uniform(rng, (0.3, 1.6))
+    return tinted(depth, varied(rng, pick(rng, list(INKS)), 0.2))
+
+
 def _ink(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
-    """It lies on the cover glass, so it is out of focus."""
     if rng.random() < 0.5:
         density, labels = _glass(rng, density, labels)
-    blotches = (1 + rng.uniform(0.1, 0.5) * noise_field(rng, len(labels), (7, 32), 2)).clip(0.05)
-    depth = soft(_band(rng, len(labels), (20, 200)), rng.uniform(2, 7)) * blotches * log_uniform(rng, (0.3, 1.6))
-    hidden = (depth > 0.7) & (labels > 0)
-    return density + tinted(depth, varied(rng, pick(rng, list(INKS)), 0.25)), np.where(hidden, DOUBTFUL, labels)
+    ink = ink_stroke(rng, len(labels))
+    return density + ink, np.where((ink.mean(axis=2) > 0.8) & (labels > 0), IGNORE, labels)
 
 
 def _fold(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
@@ -70,32 +75,90 @@ def _red_cells(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray
 
 
 def _membranes(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
-    """DAB on the cells' borders, or all through their cytoplasm."""
-    if labels.max() < 1:
-        return density, labels
-    distance, cells = cv2.distanceTransformWithLabels((labels <= 0).view(np.uint8), cv2.DIST_L2, 3)
-    cells = cells * (distance < rng.uniform(4, 16)) * (rng.random(cells.max() + 1) < rng.uniform(0.4, 1))[cells]
-    width = np.ones((rng.integers(2, 5),) * 2, np.uint8)
-    borders = cv2.morphologyEx(cells.astype(np.float32), cv2.MORPH_GRADIENT, width) > 0
-    stain = (borders + (cells > 0) * rng.uniform(0, 0.8)) * (labels == 0)
-    grain = np.exp(0.3 * noise_field(rng, len(labels), (2, 10), 1))
-    return density + tinted(soft(stain, 1.1) * grain, varied(rng, DAB) * log_uniform(rng, (0.6, 2.5))), labels
+    return density + tinted(membrane_dab(rng, labels), any_dab(rng)), labels
+
+
+def _pigment(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
+    """Granules of melanin or haemosiderin, which may lie over nuclei."""
+    size, grain = len(labels), log_uniform(rng, (2.5, 10))
+    clumps = rng.uniform(0, 0.8) * noise_field(rng, size, (15, 50), 2)
+    granules = noise_field(rng, size, (grain, grain), 1.5) + clumps > rng.uniform(1.1, 2.1)
+    return density + tinted(
+        soft(granules, rng.uniform(0.6, 1.3)), varied(rng, PIGMENT) * log_uniform(rng, (0.6, 1.8))
+    ), labels
+
+
+def _vacuoles(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
+    """Clear holes, often with a rim."""
+    holes = np.zeros(labels.shape, np.uint8)
+    for _ in range(rng.integers(2, 10)):
+        width = log_uniform(rng, (8, 40))
+        shape = (rng.uniform(0, len(labels), 2).tolist(), (width, width * rng.uniform(0.6, 1)), rng.uniform(0, 180))
+        cv2.ellipse(holes, shape, 1, cv2.FILLED)
+    holes *= ~grow(labels != 0, 1)
+    rim = soft(grow(holes, 2) & (holes == 0) & (labels == 0), 1.2) * rng.uniform(0, 0.5)
+    return density * cv2.merge([1 + rim - soft(holes, rng.uniform(0.8, 1.8)) * rng.uniform(0.6, 1)] * 3), labels
+
+
+def _foci(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
+    """Chromocentres, nucleoli or clumps of a stain, which leave each nucleus one."""
+    spots = noise_field(rng, len(labels), (2.5, 6), 1) > rng.uniform(0.7, 1.7)
+    inside = labels > 0
+    gain = 1 - soft(inside) * rng.uniform(0, 0.5) + soft(spots & inside, rng.uniform(0.6, 1.2)) * rng.uniform(0.5, 2.5)
+    return density * cv2.merge([gain.astype(np.float32)] * 3), labels
+
+
+def caption(rng: np.random.Generator, size: int, heights: tuple[float, float]) -> np.ndarray:
+    """The cover of a scale bar and its text, from 0 to 1."""
+    cover, height = np.zeros((size, size), np.uint8), log_uniform(rng, heights)
+    x, y = rng.integers(-size // 8, size * 3 // 4), rng.integers(size // 8, size)
+    text = (
+        f"{pick(rng, [5, 10, 20, 25, 50, 100, 200, 500])} {pick(rng, ['um', 'um', 'mm', 'DAPI', 'Ki67', '40x', 'B'])}"
+    )
+    font, weight = pick(rng, FONTS), max(1, round(height * rng.uniform(0.05, 0.16)))
+    cv2.putText(cover, text, (int(x), int(y)), font, height / 22, 255 * (rng.random() < 0.8), weight, cv2.LINE_AA)
+    top = int(y + height * rng.uniform(0.3, 0.8))
+    corner = (int(x + height * rng.uniform(3, 9)), top + int(height * rng.uniform(0.1, 0.6)))
+    return cv2.rectangle(cover, (int(x), top), corner, 255, cv2.FILLED) / np.float32(255)
+
+
+def margin(rng: np.random.Generator, size: int) -> np.ndarray:
+    """What lies outside a picture that was pasted, turned or scanned in blocks, or outside a round field of view."""
+    inside, form = np.zeros((size, size), np.uint8), rng.random()
+    if form < 0.15:
+        centre = rng.uniform(0.2 * size, 0.8 * size, 2).astype(int).tolist()
+        cv2.circle(inside, centre, int(size * rng.uniform(0.4, 0.8)), 1, cv2.FILLED)
+    for _ in range((form >= 0.15) + 2 * (form > 0.85)):
+        box = (rng.uniform(0.1, 0.9, 2) * size).tolist(), (rng.uniform(0.5, 1.6, 2) * size).tolist()
+        cv2.fillPoly(inside, [cv2.boxPoints((*box, rng.uniform(0, 90) * (form < 0.3))).astype(np.int32)], 1)
+    return inside == 0
+
+
+def _graphics(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
+    """In fluorescence, which is inverted, white ones are black."""
+    cover = caption(rng, len(labels), (10, 45)) if rng.random() < 0.7 else np.float32(margin(rng, len(labels)))
+    shade, opacity = pick(rng, [0.0, 5.0, 5.0, 5.0]), cv2.merge([cover] * 3)
+    light = np.exp(-density) * (1 - opacity) + np.exp(-shade) * opacity
+    return -np.log(light, dtype=np.float32), labels * (cover < 0.5)
 
 
 def _noise(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
     """What smoothing leaves of a camera's noise."""
     if rng.random() < 0.5:
         density, labels = _glass(rng, density, labels)
-    blotches = noise_field(rng, len(labels), (2, 9), 1) * rng.uniform(0.02, 0.08) + rng.uniform(0, 0.15)
+    blotches = noise_field(rng, len(labels), (2, 9), 1) * rng.uniform(0.01, 0.06) + rng.uniform(0, 0.25)
     return density + tinted(blotches.clip(0), np.ones(3)), labels
 
 
 ARTEFACTS: list[Callable[[np.random.Generator, np.ndarray, np.ndarray], Layers]] = [
-    *(_ink, _ink, _fold, _dust, _dust, _red_cells, _red_cells, _membranes, _noise)
+    *(_ink, _ink, _fold, _dust, _dust, _red_cells, _red_cells, _membranes, _noise, _noise),
+    *(_pigment, _pigment, _vacuoles, _vacuoles, _foci, _foci, _graphics, _graphics),
 ]
+# Those that a specimen itself may have, and that hide no nucleus.
+IN_TISSUE = [_red_cells, _pigment, _pigment, _vacuoles, _foci]
 
 
-def with_artefact(rng: np.random.Generator, patch: Patch) -> Patch:
+def with_artefact(rng: np.random.Generator, patch: Patch, kinds: Sequence[Callable] = ARTEFACTS) -> Patch:
     assert patch.labels is not None
-    density, labels = pick(rng, ARTEFACTS)(rng, optical_density(patch.pixels), patch.labels)
+    density, labels = pick(rng, kinds)(rng, optical_density(patch.pixels), patch.labels)
     return Patch(from_optical_density(density), tidy(labels))

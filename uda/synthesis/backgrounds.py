@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from uda.appearance import Appearance, Colour, is_brown
-from uda.appearance.stains import LARGEST_NUCLEUS, optical_density
-from uda.io.masks import grow
+from uda.imaging.evidence import LARGEST_NUCLEUS, blobs, is_brown, nuclear_stains
+from uda.imaging.stains import Stains, optical_density
+from uda.objects.masks import grow
 from uda.synthesis.inpainting import HALO, fill_holes
 
 
@@ -15,14 +15,14 @@ from uda.synthesis.inpainting import HALO, fill_holes
 class Background:
     pixels: np.ndarray
     nuclear_density: np.ndarray  # the optical density of a typical nucleus, (3,)
-    brown: Colour | None  # that of the others, in IHC
+    brown: np.ndarray | None  # that of the others, in IHC
 
 
-def erase_nuclei(rgb: np.ndarray, sure: np.ndarray, suspect: np.ndarray, appearance: Appearance) -> Background:
+def erase_nuclei(rgb: np.ndarray, sure: np.ndarray, suspect: np.ndarray, stains: Stains) -> Background:
     """Take the stain's colour from `sure` pixels, and erase those and the `suspect` ones."""
     stained = optical_density(rgb)[sure if sure.any() else ...].reshape(-1, 3)[::3]
     counterstained = ~is_brown(stained)
-    typical = np.median(stained[counterstained if appearance.brown and counterstained.any() else ...], axis=0)
+    typical = np.median(stained[counterstained if stains.has_dab and counterstained.any() else ...], axis=0)
     holes = _with_enclosed(grow(sure | suspect, HALO))
     # Half size is four times as fast, and a fill is smooth anyway.
     height, width = holes.shape
@@ -30,7 +30,9 @@ def erase_nuclei(rgb: np.ndarray, sure: np.ndarray, suspect: np.ndarray, appeara
     small_holes = cv2.resize(holes.astype(np.float32), half, interpolation=cv2.INTER_AREA) > 0
     fill = cv2.resize(fill_holes(cv2.resize(rgb, half, interpolation=cv2.INTER_AREA), small_holes), (width, height))
     smooth = np.where(holes[..., None], fill, rgb)
-    return Background(_lend_texture(smooth, holes), typical.astype(np.float32), appearance.brown)
+    return Background(
+        _lend_texture(smooth, holes), typical.astype(np.float32), stains.vectors[1] if stains.has_dab else None
+    )
 
 
 def _with_enclosed(holes: np.ndarray) -> np.ndarray:
@@ -52,9 +54,9 @@ def _lend_texture(rgb: np.ndarray, holes: np.ndarray) -> np.ndarray:
     return pixels.clip(0, 255).astype(np.uint8)
 
 
-def unguided_background(rgb: np.ndarray, appearance: Appearance) -> Background:
-    dark, pale = appearance.blobs(rgb)
+def unguided_background(rgb: np.ndarray, stains: Stains) -> Background:
+    dark, pale = blobs(rgb, stains)
     # Where nuclei are few, Otsu's cut takes in tissue, so only the more stained half shows their colour.
-    stain = appearance.evidence(rgb)[0]
+    stain = nuclear_stains(rgb, stains)[0]
     sure = dark & (stain >= np.median(stain[dark])) if dark.any() else dark
-    return erase_nuclei(rgb, sure, dark | pale, appearance)
+    return erase_nuclei(rgb, sure, dark | pale, stains)

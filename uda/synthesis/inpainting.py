@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from skimage.filters import threshold_otsu
 
-from uda.appearance.stains import haematoxylin
-from uda.io.masks import grow
+from uda.imaging.stains import haematoxylin
+from uda.objects.masks import grow
 
 TELEA_RADIUS = 3
 HALO = 2  # px around a nucleus that still carry its colour

@@ -9,17 +9,19 @@ import cv2
 import numpy as np
 from fvcore.common.config import CfgNode
 
-from uda.appearance.stains import from_optical_density, optical_density
 from uda.cores import ordered_map
 from uda.data.patches import Patch, by_area, cut, log_uniform, pick, random_window, tidy
+from uda.imaging.stains import from_optical_density, optical_density
 from uda.synthesis.backgrounds import Background, unguided_background
 from uda.synthesis.placement import Layout, place_nuclei, random_population
 from uda.synthesis.restaining import browned, varied
-from uda.synthesis.stamps import cut_stamps, invented_stamps
+from uda.synthesis.smears import drawn_smear
+from uda.synthesis.stamps import cut_stamps, invented_stamps, with_odd_shapes
 from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Lesson, Synthesizer
 from uda.synthesis.textures import depth_in_objects, displaced_grid
 
 POPULATIONS = 3
+SMEAR_DIAMETERS = (11, 30)
 LEAST_CONTRAST = 0.7  # optical density, summed over the three channels
 NOISE_SIDE = 512
 NOISE_GRAINS = (0.8, 1.2, 1.8, 2.6, 4.0, 7.0)
@@ -44,10 +46,10 @@ class StainRenderer(Synthesizer):
         super().__init__(cfg, source, target)
         self.settings = cfg.SYNTHESIS.RENDERER
         self.guided = cfg.TEACHER.GUIDE_INPAINTING
-        self.stamps = cut_stamps(source) if source else invented_stamps()
+        self.stamps = with_odd_shapes(cut_stamps(source) if source else invented_stamps(), self.settings.ODD_SHAPES)
         self.noises = [_smooth_noise(sigma) for sigma in NOISE_GRAINS]
         self.backgrounds = _by_area(
-            list(ordered_map(lambda image: unguided_background(image.pixels, image.appearance), target))
+            list(ordered_map(lambda image: unguided_background(image.pixels, image.stains), target))
         )
 
     def update(self, lessons: Sequence[Lesson]) -> Self:
@@ -60,6 +62,9 @@ class StainRenderer(Synthesizer):
     def synthesize(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, Patch]:
         if self.source.images and self.settings.SOURCE_SHARE and rng.random() < self.settings.SOURCE_SHARE:
             return super().synthesize(rng, size)
+        if self.settings.SMEARS and rng.random() < self.settings.SMEARS:
+            smear = drawn_smear(rng, size, log_uniform(rng, SMEAR_DIAMETERS))
+            return smear.pixels, smear
         background = pick(rng, self.backgrounds)
         window = random_window(rng, background.pixels.shape, size, log_uniform(rng, self.target.scales), 1.0)
         tissue = cut(background.pixels, window, size)
@@ -68,7 +73,7 @@ class StainRenderer(Synthesizer):
         layout = place_nuclei(rng, self.stamps, populations, size, coverage)
         layout = replace(layout, labels=self._dent(rng, layout.labels))
         patch = Patch(self._stain(rng, tissue, background, layout), tidy(layout.labels))
-        return tissue, browned(rng, patch, varied(rng, np.array(background.brown))) if background.brown else patch
+        return tissue, patch if background.brown is None else browned(rng, patch, varied(rng, background.brown))
 
     def _noise(self, rng: np.random.Generator, size: int, grains: range) -> np.ndarray:
         window = np.c_[np.eye(2), rng.integers(max(1, NOISE_SIDE - size), size=2)].astype(float)

@@ -3,13 +3,18 @@
 import cv2
 import numpy as np
 
-from uda.appearance.stains import HED_FROM_RGB, RGB_FROM_HED, from_optical_density, optical_density
-from uda.data.patches import Patch, log_uniform
-from uda.io.masks import soft
-from uda.synthesis.textures import noise_field
+from uda.data.patches import Patch, log_uniform, pick
+from uda.imaging.stains import BRIGHTFIELD, HE, HED_FROM_RGB, IHC, RGB_FROM_HED, from_optical_density, optical_density
+from uda.objects.masks import soft
+from uda.synthesis.textures import depth_in_objects, noise_field
 
 HAEMATOXYLIN, EOSIN, DAB = RGB_FROM_HED.astype(np.float32)
 PALE_BLUE = np.array([0.75, 0.55, 0.25], np.float32)
+REDDISH_DAB, BLACKISH_DAB = np.array([(0.35, 0.68, 0.64), (0.45, 0.58, 0.68)], np.float32)
+# Nuclear fast red, Feulgen, orcein, Giemsa, methyl green and toluidine blue.
+DYES = np.array(
+    [(0.2, 0.85, 0.48), (0.09, 0.93, 0.35), (0.12, 0.75, 0.65), (0.45, 0.87, 0.15), (0.9, 0.3, 0.3), (0.8, 0.58, 0.12)]
+)
 
 
 def tinted(amount: np.ndarray, colour: np.ndarray) -> np.ndarray:
@@ -43,43 +48,73 @@ def _cytoplasmic_dab(rng: np.random.Generator, labels: np.ndarray, texture: np.n
     return (sheets * (1 - windows) * depth).astype(np.float32)
 
 
+def any_dab(rng: np.random.Generator) -> np.ndarray:
+    return varied(rng, DAB + rng.uniform(0, 1) ** 2 * 1.2 * (pick(rng, [REDDISH_DAB, BLACKISH_DAB]) - DAB), 0.07)
+
+
+def membrane_dab(rng: np.random.Generator, labels: np.ndarray) -> np.ndarray:
+    """The amount of a stain on the cells' borders, and often through their cytoplasm."""
+    if labels.max() < 1:
+        return np.zeros(labels.shape, np.float32)
+    seeds = (labels > 0) & (depth_in_objects(labels) > 0)  # so that nuclei which touch are cells of their own
+    distance, cells = cv2.distanceTransformWithLabels((~seeds).view(np.uint8), cv2.DIST_L2, 3)
+    cells = cells * (distance < rng.uniform(5, 22)) * (rng.random(cells.max() + 1) < rng.uniform(0.4, 1.3))[cells]
+    width = np.ones((rng.integers(2, 5),) * 2, np.uint8)
+    borders = cv2.morphologyEx(cells.astype(np.float32), cv2.MORPH_GRADIENT, width) > 0
+    broken = (1 + rng.uniform(0, 0.8) * noise_field(rng, len(labels), (6, 25), 1)).clip(0)
+    stain = (borders * broken + (cells > 0) * rng.uniform(0, 0.8)) * np.where(labels > 0, rng.uniform(0, 0.3), 1)
+    grain = np.exp(0.3 * noise_field(rng, len(labels), (2, 10), 1))
+    return soft(stain, rng.uniform(0.8, 1.8)) * grain * np.float32(log_uniform(rng, (0.3, 2.5)))
+
+
 def restained(rng: np.random.Generator, patch: Patch) -> Patch:
-    """As darker H&E, as IHC, or in two random dyes; and sometimes in grey."""
+    """As darker H&E, as IHC, or in other dyes; and sometimes in grey."""
+    kind = (HE, IHC, BRIGHTFIELD)[rng.choice(3, p=[0.4, 0.42, 0.18])]
+    patch = in_stain(rng, patch, kind)
+    # In grey, the nuclei in brown cytoplasm would pass for vacuoles.
+    return in_grey(rng, patch) if kind != IHC and rng.random() < 0.38 else patch
+
+
+def in_grey(rng: np.random.Generator, patch: Patch) -> Patch:
+    return Patch(cv2.transform(patch.pixels, np.tile(rng.dirichlet([6, 11, 3]), (3, 1))), patch.labels)
+
+
+def in_stain(rng: np.random.Generator, patch: Patch, kind: str) -> Patch:
     assert patch.labels is not None
-    density, kind = optical_density(patch.pixels), rng.choice(3, p=[0.62, 0.28, 0.1])
+    nuclear, other, texture = _amounts(rng, patch.pixels, patch.labels)
+    if kind == HE:
+        first = varied(rng, HAEMATOXYLIN + rng.uniform(0, 0.4) * EOSIN) * log_uniform(rng, (0.7, 1.9))
+        nuclear = nuclear + np.float32(rng.uniform(0, 0.3))  # a thick section has haematoxylin everywhere
+        second = varied(rng, EOSIN + rng.uniform(0, 0.45) * HAEMATOXYLIN + (0, 0, rng.uniform(0, 0.4)))
+    elif kind == IHC:
+        first = varied(rng, PALE_BLUE + rng.uniform(0, 1.5) ** 2 * HAEMATOXYLIN, 0.07)
+        first *= log_uniform(rng, (0.2, 1.3)) / np.linalg.norm(first)
+        second = varied(rng, pick(rng, [np.array([0.4, 0.45, 0.5]), PALE_BLUE]), 0.1) * rng.uniform(0, 0.3) * first[0]
+    else:
+        dye = varied(rng, pick(rng, list(DYES)), 0.2) if rng.random() < 0.7 else rng.uniform(0.2, 1, 3)
+        first = dye * log_uniform(rng, (0.7, 1.8))
+        second = pick(rng, [dye, rng.uniform(0, 1, 3)]) * rng.uniform(0, 0.5)
+    density = tinted(nuclear, first) + tinted(other, second)
+    place = rng.choice(4, p=[0.45, 0.15, 0.28, 0.12]) if kind == IHC else 3  # nuclei, cytoplasm, membranes or nowhere
+    if place in (1, 2):
+        brown = _cytoplasmic_dab(rng, patch.labels, texture) if place == 1 else membrane_dab(rng, patch.labels)
+        density += tinted(brown, any_dab(rng))
+    patch = Patch(from_optical_density(density), patch.labels)
+    return browned(rng, patch, any_dab(rng)) if place == 0 else patch
+
+
+def _amounts(rng: np.random.Generator, pixels: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Of the nuclear stain, and of the other with more cytoplasm added; and the texture of that cytoplasm."""
+    density, inside, size = optical_density(pixels), soft(labels > 0), len(labels)
     nuclear, other = cv2.split(cv2.transform(density, HED_FROM_RGB[:, :2].T))
     # Whatever their colour was, nuclei take the nuclear stain.
-    least = soft(patch.labels > 0) * cv2.transform(density, np.full((1, 3), 0.45))
-    nuclear, other = np.maximum(nuclear, least), np.maximum(other, 0)
+    nuclear, other = np.maximum(nuclear, inside * cv2.transform(density, np.full((1, 3), 0.3))), np.maximum(other, 0)
     # Dense cytoplasm and fibres, which nuclei partly displace.
-    size = len(nuclear)
     field = noise_field(rng, size, (12, 40), 2) + 0.7 * noise_field(rng, size, (3, 8), 10)
     field += 0.4 * noise_field(rng, size, (1.5, 3), 4)
     # The patch's own grain, strengthened, is more like tissue than any noise.
     grain = nuclear + other - cv2.GaussianBlur(nuclear + other, (0, 0), 4)
     field += grain / (grain.std() + 0.02) * np.float32(rng.uniform(0, 2))
     cytoplasm = (rng.uniform(0.5, 1) + rng.uniform(0.05, 0.35) * field).clip(0) * rng.uniform(0, 1)
-    cytoplasm = cytoplasm * (1 - soft(patch.labels > 0) * np.float32(rng.uniform(0, 0.6)))
-    if kind == 0:
-        first = varied(rng, HAEMATOXYLIN + rng.uniform(0, 0.4) * EOSIN) * log_uniform(rng, (0.8, 2.1))
-        nuclear = nuclear + np.float32(rng.uniform(0, 0.3))  # a thick section has haematoxylin everywhere
-        second = varied(rng, EOSIN + rng.uniform(0, 0.45) * HAEMATOXYLIN + (0, 0, rng.uniform(0, 0.4)))
-    elif kind == 1:
-        first = varied(rng, PALE_BLUE + rng.uniform(0, 1) * HAEMATOXYLIN) * log_uniform(rng, (0.2, 0.8))
-        second = varied(rng, np.array([0.4, 0.45, 0.5]), 0.25) * rng.uniform(0, 0.25)
-    else:
-        first, second = (
-            rng.uniform(0.2, 1, 3) * log_uniform(rng, (0.7, 1.8)),
-            rng.uniform(0, 1, 3) * rng.uniform(0, 0.7),
-        )
-    density = tinted(nuclear, first) + tinted(other + cytoplasm.astype(np.float32), second)
-    is_cytoplasmic = kind == 1 and rng.random() < 0.3
-    if is_cytoplasmic:
-        density += tinted(_cytoplasmic_dab(rng, patch.labels, field), varied(rng, DAB))
-    patch = Patch(from_optical_density(density), patch.labels)
-    if kind == 1 and not is_cytoplasmic and rng.random() < 0.8:
-        patch = browned(rng, patch, varied(rng, DAB))
-    if not is_cytoplasmic and rng.random() < 0.38:  # in grey, those windows would pass for vacuoles
-        grey = cv2.transform(patch.pixels, np.tile(rng.dirichlet([6, 11, 3]), (3, 1)))
-        patch = Patch(grey, patch.labels)
-    return patch
+    cytoplasm = cytoplasm * (1 - inside * np.float32(rng.uniform(0, 0.6)))
+    return nuclear, other + cytoplasm.astype(np.float32), field

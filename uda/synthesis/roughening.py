@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from uda.data.patches import Patch
-from uda.io.masks import soft
+from uda.objects.masks import soft
 from uda.synthesis.textures import depth_in_objects, displaced_grid, noise_field
 
 BACKGROUND_GAIN = 0.3

@@ -21,12 +21,37 @@ def invented_stamps() -> list[np.ndarray]:
     for _ in range(INVENTED_SHAPES):
         amplitudes = rng.normal(0, rng.uniform(0.02, 0.16) * (2 / orders) ** 1.5)
         radii = (1 + (amplitudes * np.cos(orders * angles + rng.uniform(0, 7, orders.shape))).sum(0)).clip(0.4, 1.8)
-        ring = np.rint(32 * radii[:, None] * np.c_[np.cos(angles), np.sin(angles)]).astype(np.int32)
-        ring -= ring.min(axis=0)
-        mask = cv2.fillPoly(np.zeros(ring.max(axis=0)[::-1] + 1, np.uint8), [ring], 1).view(bool)
-        mottle = cv2.GaussianBlur(rng.standard_normal(mask.shape, np.float32), (0, 0), 3)
-        stamps.append(_stamp(mask, 30 * mottle / mottle.std()))
+        stamps.append(_mottled(rng, radii[:, None] * np.c_[np.cos(angles), np.sin(angles)]))
     return stamps
+
+
+def with_odd_shapes(stamps: list[np.ndarray], share: float) -> list[np.ndarray]:
+    """That share gives way to angular, bent and lobed nuclei, as tumours and leukocytes have."""
+    rng = np.random.default_rng(1)
+    return [_mottled(rng, _odd_outline(rng)) if rng.random() < share else stamp for stamp in stamps]
+
+
+def _odd_outline(rng: np.random.Generator) -> np.ndarray:
+    form = rng.integers(3)
+    if form == 0:
+        count = rng.integers(3, 7)
+        corners = (np.arange(count) + rng.uniform(-0.25, 0.25, count)) * 2 * np.pi / count
+        angles = (corners[:, None] + np.array([-1, 1]) * rng.uniform(0.1, 0.3)).ravel()
+        return np.c_[np.cos(angles), np.sin(angles)]
+    angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    if form == 1:
+        along = rng.uniform(1.2, 2) * np.cos(angles)
+        return np.c_[along, 0.7 * np.sin(angles) + rng.uniform(0.15, 0.4) * along**2]
+    radii = 1 + rng.uniform(0.1, 0.25) * np.cos(rng.integers(3, 6) * angles + np.sin(angles + rng.uniform(0, 7)))
+    return radii[:, None] * np.c_[np.cos(angles), np.sin(angles)]
+
+
+def _mottled(rng: np.random.Generator, outline: np.ndarray) -> np.ndarray:
+    ring = np.rint(32 * outline).astype(np.int32)
+    ring -= ring.min(axis=0)
+    mask = cv2.fillPoly(np.zeros(ring.max(axis=0)[::-1] + 1, np.uint8), [ring], 1).view(bool)
+    mottle = cv2.GaussianBlur(rng.standard_normal(mask.shape, np.float32), (0, 0), 3)
+    return _stamp(mask, 30 * mottle / mottle.std())
 
 
 def cut_stamps(images: Sequence[Patch]) -> list[np.ndarray]:

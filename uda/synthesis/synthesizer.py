@@ -11,8 +11,8 @@ from fvcore.common.config import CfgNode
 from fvcore.common.registry import Registry
 from torch import nn
 
-from uda.appearance import Appearance
 from uda.data.patches import Crops, Patch
+from uda.imaging.stains import Stains
 from uda.synthesis.backgrounds import Background, erase_nuclei, unguided_background
 
 SYNTHESIZER_REGISTRY = Registry("SYNTHESIZER")
@@ -39,15 +39,15 @@ class Lesson:
     pixels: np.ndarray
     labels: np.ndarray
     possible: np.ndarray  # every pixel that may belong to an object
-    appearance: Appearance
+    stains: Stains
 
     @cached_property
     def background(self) -> Background:
         sure = self.labels > 0
         return (
-            erase_nuclei(self.pixels, sure, self.possible, self.appearance)
+            erase_nuclei(self.pixels, sure, self.possible, self.stains)
             if sure.any()
-            else unguided_background(self.pixels, self.appearance)
+            else unguided_background(self.pixels, self.stains)
         )
 
 

@@ -12,7 +12,8 @@ from uda.cores import ordered_map
 from uda.data.batches import stack_pixels
 from uda.data.crowding import coverage_of, pasted, thinned
 from uda.data.patches import Patch
-from uda.io.masks import soft
+from uda.imaging.evidence import likely_nuclei
+from uda.objects.masks import soft
 from uda.synthesis.cyclegan import CycleGAN
 from uda.synthesis.roughening import roughen
 from uda.synthesis.synthesizer import SYNTHESIZER_REGISTRY, Course, Synthesizer
@@ -24,7 +25,7 @@ BLOCK = 128
 
 def stained_shares(image: Patch) -> np.ndarray:
     """The share of each block that looks like nuclei."""
-    blobs = image.appearance.likely_nuclei(image.pixels).astype(np.float32)
+    blobs = likely_nuclei(image.pixels, image.stains).astype(np.float32)
     height, width = (max(1, round(side / BLOCK)) for side in blobs.shape)
     return cv2.resize(blobs, (width, height), interpolation=cv2.INTER_AREA).ravel()
 

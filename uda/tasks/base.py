@@ -1,18 +1,19 @@
 """What a task decides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from uda.appearance import Appearance
-from uda.inference.card import ModelCard
-from uda.inference.predictor import Predictor
-from uda.io.rasters import Raster
+from uda.imaging.rasters import Raster
+from uda.imaging.stains import Stains
+from uda.results.models import Model
 from uda.results.options import Options
+from uda.segment.card import ModelCard
+from uda.segment.predictor import Predictor
 
 P = TypeVar("P", bound=Predictor)
 
@@ -29,19 +30,26 @@ class Request:
     key: str  # names the input, the model and the options
 
 
+class Found(NamedTuple):
+    description: str  # in a few words
+    warnings: Sequence[str] = ()
+
+
 class PseudoLabels(NamedTuple):
-    labels: np.ndarray  # objects that the teacher is sure of, background, and DOUBTFUL
+    labels: np.ndarray  # objects that the teacher is sure of, background, and IGNORE
     possible: np.ndarray  # every pixel that may belong to an object
+    detections: np.ndarray  # all that the teacher found, sure or not
 
 
 class Task(ABC, Generic[P]):
     name: str
     formats: tuple[str, ...]
+    foreign_flags: tuple[str, ...] = ()  # of `uda predict`, which it could not obey
     # Whether the model sees each whole image at one size. Pixel size, tiles and regions then have no meaning.
     whole_images: bool
 
     @abstractmethod
-    def predictor(self, card: ModelCard, backend: Any) -> P: ...
+    def predictor(self, card: ModelCard, backend: Any) -> Model: ...
 
     @abstractmethod
     def read_labels(self, path: Path, size: tuple[int, int] | None = None, image: str = "") -> np.ndarray: ...
@@ -67,15 +75,15 @@ class Task(ABC, Generic[P]):
         """The label image to keep, and the prediction to score."""
 
     @abstractmethod
-    def write(self, predictor: P, raster: Raster, request: Request) -> str:
-        """Predict, write the files asked for, and return a few words on what was found."""
+    def write(self, predictor: P, raster: Raster, request: Request) -> Found:
+        """Predict, and write the files asked for."""
 
     @abstractmethod
     def pseudo_labels(
-        self, predictor: P, pixels: np.ndarray, appearance: Appearance, keep: float, doubt: float
+        self, predictor: P, pixels: np.ndarray, stains: Stains, keep: float, doubt: float
     ) -> PseudoLabels:
         """Of an image as the model sees it. Scores from `doubt` to `keep` are neither taught nor denied."""
 
     @abstractmethod
-    def health(self, predictor: P, pixels: np.ndarray, appearance: Appearance) -> dict[str, float]:
+    def health(self, predictor: P, pixels: np.ndarray, stains: Stains) -> dict[str, float]:
         """The parts of the health score, for an image as the model sees it. None if it is rightly empty."""

@@ -5,29 +5,31 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from uda.appearance import Appearance
 from uda.evaluation.instances import check_shapes
 from uda.evaluation.semantic import semantic_scores
-from uda.inference.backend import SemanticBackend
-from uda.inference.card import ModelCard
-from uda.inference.semantic import SemanticPredictor
+from uda.imaging.images import write_picture
+from uda.imaging.rasters import Raster, prepared
+from uda.imaging.readers import IMAGE_SUFFIXES, read_stored
+from uda.imaging.stains import Stains
 from uda.io.atomic import atomic_path
-from uda.io.images import write_picture
-from uda.io.labels import read_foreground, write_labels
-from uda.io.masks import DOUBTFUL
-from uda.io.overlays import outlined
-from uda.io.rasters import ArrayRaster, Raster, read_whole
-from uda.io.readers import IMAGE_SUFFIXES, read_stored
-from uda.tasks.base import PseudoLabels, Request, Task
+from uda.objects.labels import read_foreground, write_labels
+from uda.objects.masks import IGNORE
+from uda.objects.overlays import outlined
+from uda.results.models import SemanticModel
+from uda.segment.backend import SemanticBackend
+from uda.segment.card import ModelCard
+from uda.segment.semantic import SemanticPredictor
+from uda.tasks.base import Found, PseudoLabels, Request, Task
 
 
 class SemanticTask(Task[SemanticPredictor]):
     name = "semantic"
     formats = ("labels", "probability", "overlay")
+    foreign_flags = ("--region", "--positive", "--min-score", "--white", "--stain-vectors")
     whole_images = True
 
-    def predictor(self, card: ModelCard, backend: SemanticBackend) -> SemanticPredictor:
-        return SemanticPredictor(card, backend)
+    def predictor(self, card: ModelCard, backend: SemanticBackend) -> SemanticModel:
+        return SemanticModel(card, backend)
 
     def read_labels(self, path: Path, size: tuple[int, int] | None = None, image: str = "") -> np.ndarray:
         return read_foreground(path, size, image)
@@ -44,35 +46,35 @@ class SemanticTask(Task[SemanticPredictor]):
 
     def score(self, truth: np.ndarray, prediction: np.ndarray, threshold: float = 0.5) -> dict[str, float]:
         check_shapes(truth.shape, prediction.shape)
-        known = truth != DOUBTFUL
+        known = truth != IGNORE
         return semantic_scores(truth[known], prediction[known], threshold)
 
     def predict(self, predictor: SemanticPredictor, raster: Raster) -> tuple[np.ndarray, np.ndarray]:
         probability = predictor.probability(raster)
         return predictor.mask(probability), probability
 
-    def write(self, predictor: SemanticPredictor, raster: Raster, request: Request) -> str:
+    def write(self, predictor: SemanticPredictor, raster: Raster, request: Request) -> Found:
         probability, paths = predictor.probability(raster), request.paths
         mask = predictor.mask(probability)
         if "labels" in paths:
             write_labels(paths["labels"], mask)
         if "overlay" in paths:
-            write_picture(paths["overlay"], outlined(read_whole(raster), mask))
+            write_picture(paths["overlay"], outlined(raster.picture((0, 0, *raster.shape)), mask))
         if "probability" in paths:
             with atomic_path(paths["probability"]) as partial:
                 tifffile.imwrite(partial, probability, compression="zlib")
-        return f"{mask.mean():.1%} foreground"
+        return Found(f"{mask.mean():.1%} foreground")
 
     def pseudo_labels(
-        self, predictor: SemanticPredictor, pixels: np.ndarray, appearance: Appearance, keep: float, doubt: float
+        self, predictor: SemanticPredictor, pixels: np.ndarray, stains: Stains, keep: float, doubt: float
     ) -> PseudoLabels:
-        probability = predictor.probability(ArrayRaster(pixels))
+        probability = predictor.probability(prepared(pixels))
         sure, possible = probability >= keep, probability >= doubt
-        return PseudoLabels(np.where(sure, 1, DOUBTFUL * possible).astype(np.int32), possible)
+        return PseudoLabels(np.where(sure, 1, IGNORE * possible).astype(np.int32), possible, possible.view(np.uint8))
 
-    def health(self, predictor: SemanticPredictor, pixels: np.ndarray, appearance: Appearance) -> dict[str, float]:
+    def health(self, predictor: SemanticPredictor, pixels: np.ndarray, stains: Stains) -> dict[str, float]:
         first, second = (
-            predictor.mask(predictor.probability(ArrayRaster(np.ascontiguousarray(view))))
+            predictor.mask(predictor.probability(prepared(np.ascontiguousarray(view))))
             for view in (pixels, pixels[::-1, ::-1])
         )
         found_some = first.any() and not first.all()

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uda.inference.backend import Objects
-from uda.inference.card import ModelCard
-from uda.inference.dense import padded
+from uda.imaging.network import padded
 from uda.modeling.detectron.detection import DetectionSettings, detect
 from uda.modeling.detectron.pdam import PDAM
 from uda.modeling.detectron.views import VIEWS
 from uda.modeling.precision import autocast
+from uda.segment.backend import Objects
+from uda.segment.card import ModelCard
 from uda.trained.pasting import paste_masks
 
 

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from uda.config.effects import stored_settings
 from uda.defaults import default_config
 from uda.errors import UserError
-from uda.inference.card import CHECKSUM, FORMAT_VERSION, WEIGHTS_FILE, check_format, check_intact, model_place
 from uda.io.atomic import write_bytes
 from uda.io.reading import reading
 from uda.modeling.registry import find_architecture
+from uda.segment.card import CHECKSUM, FORMAT_VERSION, WEIGHTS_FILE, check_format, check_intact, model_place
 
 TRAINING_ONLY = "adaptation."
 
@@ -35,7 +35,7 @@ def build_model(cfg: CfgNode, device: torch.device, weights: dict[str, Tensor] |
 def save_model(path: Path, model: nn.Module, cfg: CfgNode) -> None:
     cfg = cfg.clone()
     # Models get passed around, and folders are often named after patients.
-    cfg.DATA.update(ROOT="", SOURCE="", TARGET="", LABELLED="", TEST="")
+    cfg.DATA.update(ROOT="", SOURCE="", TARGET="", LABELLED="", DOTTED="", TEST="")
     cfg.MODEL.INIT = cfg.MODEL.ENCODER.WEIGHTS = ""
     weights = {name: value for name, value in model.state_dict().items() if not name.startswith(TRAINING_ONLY)}
     header = {"format_version": str(FORMAT_VERSION), "config": json.dumps(stored_settings(cfg))}

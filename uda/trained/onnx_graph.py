@@ -15,10 +15,11 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
-from uda.inference.card import CHECKSUM, FORMAT_VERSION, ModelCard
-from uda.inference.onnx_file import BLANK_CHECKSUM, EXTERNAL_DATA_KEY, INPUT, OUTPUT, with_checksum
+from uda.imaging.network import INPUT, OUTPUT
 from uda.layers.unet import Activation
 from uda.modeling.dense import PIXEL_MEAN, PIXEL_SCALE
+from uda.segment.card import CHECKSUM, FORMAT_VERSION, ModelCard
+from uda.segment.onnx_file import BLANK_CHECKSUM, EXTERNAL_DATA_KEY, with_checksum
 from uda.trained.networks import TorchNetwork, for_prediction
 
 OPSET, IR_VERSION = 17, 8
@@ -72,7 +73,7 @@ class _Graph:
         assert conv.bias is not None
         weight, bias = conv.weight.detach().numpy(), conv.bias.detach().numpy()
         if self.nodes[0].output[0] == given:
-            weight = np.pad(weight, ((0, 0), (0, 1), (0, 0), (0, 0)))
+            weight = np.pad(weight, ((0, 0), (0, 4 - weight.shape[1]), (0, 0), (0, 0)))
         if rounded:
             scale = np.exp2(np.ceil(np.log2(np.abs(weight).max((1, 2, 3)).clip(1e-5) / LARGEST_WEIGHT)))
             parts = ((weight, scale, np.int8), (bias, scale * self.grids[given][0], np.int32))
@@ -107,8 +108,8 @@ class _Graph:
         return given
 
 
-def to_onnx(network: nn.Module, card: ModelCard) -> bytes:
-    """The graph takes (1, H, W, 4) RGBA bytes, ignores the alpha, and gives the maps. Its head stays in floats."""
+def in_eight_bits(network: nn.Module) -> onnx.ModelProto:
+    """The graph takes (B, H, W, 4) bytes and gives the maps. A network of RGB ignores the fourth. Heads stay in floats."""
     network, graph = for_prediction(network), _Graph()
     first, *steps, _ = _Tracer().trace(network).nodes
     names = {first: graph.add("Transpose", INPUT, perm=[0, 3, 1, 2])}
@@ -120,14 +121,18 @@ def to_onnx(network: nn.Module, card: ModelCard) -> bytes:
         else:
             names[step] = graph.apply(network.get_submodule(step.target), inputs[0], step.target.startswith("head"))
     graph.nodes[-1].output[0] = OUTPUT
-    pixels = helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [1, "height", "width", 4])
-    maps = helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, [1, 4, "half_height", "half_width"])
-    model = helper.make_model(
+    pixels = helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", "height", "width", 4])
+    maps = helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", "maps", "rows", "columns"])
+    return helper.make_model(
         helper.make_graph(graph.nodes, "dense", [pixels], [maps], graph.weights),
         producer_name="uda",
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
     )
+
+
+def to_onnx(network: nn.Module, card: ModelCard) -> bytes:
+    model = in_eight_bits(network)
     spelt_otherwise = card.to_json().replace(EXTERNAL_DATA_KEY, EXTERNAL_DATA_KEY.replace("l", r"\u006c"))
     header = {"format_version": str(FORMAT_VERSION), "card": spelt_otherwise, CHECKSUM: BLANK_CHECKSUM}
     helper.set_model_props(model, header)

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from uda.inference.instances import LEAST_SHARE_UNCOVERED, SMALLEST_AREA
+from uda.segment.instances import LEAST_SHARE_UNCOVERED, SMALLEST_AREA
 
 
 def paste_masks(boxes: np.ndarray, masks: np.ndarray, size: tuple[int, int], threshold: float) -> np.ndarray:

@@ -10,8 +10,8 @@ from napari.qt.threading import create_worker
 from napari.utils.notifications import show_info
 
 import uda
-from uda.io.annotations.geometry import ellipse
 from uda.io.reading import check_size
+from uda.objects.annotations.geometry import ellipse
 from uda.results.corrections import write_corrections
 
 PIXEL_SIZE = {"label": "µm a pixel (0: unknown)", "min": 0, "max": 8, "step": 0.001}

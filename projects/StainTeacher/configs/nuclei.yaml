@@ -1,12 +1,24 @@
-# The shipped model. It sees labels only of fluorescence, and only images whose terms allow any use.
+# The shipped model. It sees only images and labels whose terms allow any use. A name given again is drawn more often.
 _BASE_: dense.yaml
 DATA:
-  SOURCE: "dapi:train+dapi:train+dapi:train+bbbc038:fluorescence+bbbc039:train"
-  TARGET: "tnbc:train+bbbc038:stained+formats/cmu-1-small-region.svs+skimage"
+  SOURCE: "nuinsseg:train+tnbc:train+tnbc:train+tnbc:train+tnbc:train+tnbc:train+bbbc038:stained\
+    +dapi:train+dapi:train+dapi:train+dapi:train+bbbc038:fluorescence+bbbc039:train"
+  TARGET: "m2c:train+unlabelled:all+formats/cmu-1-small-region.svs+skimage"
+  DOTTED: "m2c:train"
   STAIN: any
-  TARGET_MEGAPIXELS: 24
-INPUT: {RESTAINING: 0.65, ARTEFACTS: 0.14}
-SYNTHESIS: {RENDERER: {SOURCE_SHARE: 0.25, DIAMETERS: [10, 42]}}
-TEACHER: {ROUNDS: 8, START: 0.08, KEEP_SCORES: [0.6, 0.65], DOUBT_SCORES: [0.25, 0.35]}
-TEST: {SCORE_THRESHOLD: 0.55, MASK_THRESHOLD: 0.63}
-SOLVER: {MAX_ITER: 20000}
+  TARGET_MEGAPIXELS: 120
+INPUT: {SOURCE_DIAMETER: 25, SOURCE_SCALES: [0.45, 1.6], RESTAINING: 0.35, RECOLOURING: 0.25, ARTEFACTS: 0.2}
+SYNTHESIS:
+  RENDERER: {SOURCE_SHARE: 0.65, SMEARS: 0.2, ODD_SHAPES: 0.25, DIAMETERS: [9, 50], DARKNESS: [0.6, 2.0]}
+TEACHER:
+  ROUNDS: 8
+  START: 0.08
+  KEEP_SCORES: [0.6, 0.65]
+  DOUBT_SCORES: [0.25, 0.3]
+  MASK_THRESHOLD: 0.55
+  SCALES: [0.7, 1.6]
+  PASTING: 0.5
+  DECOYS: 0.3
+  SMOOTH_OUTLINES: true
+TEST: {SCORE_THRESHOLD: 0.55, MASK_THRESHOLD: 0.55}
+SOLVER: {MAX_ITER: 30000, SOURCE_IMAGES: 9, TARGET_IMAGES: 7}

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import nms
 
-from uda.io.masks import DOUBTFUL
+from uda.objects.masks import IGNORE
 
 NMS_CELL = 192
 
@@ -42,7 +42,7 @@ def centred_on_doubt(boxes: Tensor, labels: Tensor) -> Tensor:
     """(B, N, 4) boxes and (B, H, W) labels → (B, N)."""
     height, width = labels.shape[1:]
     x, y = centres(boxes).long().unbind(-1)
-    return labels.flatten(1).gather(1, y.clamp(0, height - 1) * width + x.clamp(0, width - 1)) == DOUBTFUL
+    return labels.flatten(1).gather(1, y.clamp(0, height - 1) * width + x.clamp(0, width - 1)) == IGNORE
 
 
 def subsample(positive: Tensor, negative: Tensor, count: int, most_positive: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from uda.inference.views import ORIENTATIONS, Orientation
+from uda.segment.views import ORIENTATIONS, Orientation
 
 
 class View(Orientation):

@@ -1,0 +1,1 @@
+"""Rebuilds the survey network, `uda/shipped/survey.onnx`, from openly licensed images."""

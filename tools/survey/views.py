@@ -1,0 +1,163 @@
+"""Fields as cameras and people leave them: zoomed, lit, inked, captioned and compressed. The labels come for free."""
+
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import torch
+
+from tools.survey.fields import Field
+from uda.console import track
+from uda.data.augmentation import augment
+from uda.data.patches import cut, log_uniform, pick, random_window
+from uda.imaging.images import resize
+from uda.imaging.light import ceiling_of, white_of
+from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, KINDS
+from uda.imaging.survey import CROP, DIAMETERS, STRIDE, encoded
+from uda.objects.masks import grow, soft
+from uda.synthesis.artefacts import caption, ink_stroke, margin
+from uda.synthesis.restaining import tinted
+from uda.synthesis.textures import noise_field
+
+FALSE_COLOURS = np.array(
+    [(0, 0, 1), (0, 0, 1), (0, 0.45, 1), (0, 1, 1), (0, 1, 0), (1, 0, 0), (1, 0, 1), (0.3, 0.3, 1)]
+)
+LARGE_SHARE = 0.2  # of the batches, which are like overviews, where a cell may see no border; the others are crops
+BATCH = 40  # crops
+
+
+class View(NamedTuple):
+    pixels: np.ndarray  # as the network takes them
+    ground: np.ndarray  # the share of each class in each cell
+    kinds: list[bool]
+    size: np.ndarray  # the probability of each diameter, and of none
+
+
+class Views:
+    """Drawing a view takes longer than learning from it, so each comes again, flipped and turned."""
+
+    def __init__(self, fields: list[Field], count: int) -> None:
+        self.fields, rng = fields, np.random.default_rng(0)
+        self.crops, self.overviews = (
+            [self.draw(rng, side) for _ in track(range(round(count * share)), f"Drawing views of {side} px")]
+            for side, share in ((CROP, 1 - LARGE_SHARE), (2 * CROP, LARGE_SHARE / 4))
+        )
+
+    def __call__(self, rng: np.random.Generator, progress: float) -> dict[str, Any]:
+        pool, count = (self.overviews, BATCH // 4) if rng.random() < LARGE_SHARE else (self.crops, BATCH)
+        parts = zip(*(pick(rng, pool) for _ in range(count)), strict=True)
+        batch = {name: torch.from_numpy(np.array(part)) for name, part in zip(View._fields, parts, strict=True)}
+        turns, is_flipped = int(rng.integers(4)), rng.random() < 0.5
+        for name, axes in (("pixels", (1, 2)), ("ground", (2, 3))):
+            batch[name] = (batch[name].transpose(*axes) if is_flipped else batch[name]).rot90(turns, axes).contiguous()
+        return batch
+
+    def draw(self, rng: np.random.Generator, side: int) -> View:
+        field = pick(rng, self.fields)
+        diameter = min(log_uniform(rng, (1, 140) if rng.random() < 0.65 else (4, 50)), 8 * field.diameter)
+        tries = (self._zoomed(rng, field, diameter, side) for _ in range(3))
+        both = max(tries, key=lambda each: each[..., 3].mean()) if diameter > side / 6 else next(tries)
+        kinds = field.kinds
+        pixels, nuclei = np.ascontiguousarray(both[..., :3]), both[..., 3] / np.float32(255)
+        if (bare := rng.random()) < 0.25:
+            section = soft(noise_field(rng, side, (15, 90), 2) > (rng.uniform(-1, 1.3) if bare > 0.07 else 9), 0.8)
+            pixels, nuclei = cv2.blendLinear(pixels, np.full_like(pixels, 252), section, 1 - section), nuclei * section
+        ink, nothing = np.zeros((2, side, side), bool)
+        if FLUORESCENCE in kinds:
+            stored, white = _glowing(rng, ~pixels[..., 0], has_nuclei=bool(nuclei.any())), None
+        else:
+            light = augment(pixels[None], rng.uniform(0.1, 0.6), rng)[0] / 255
+            if rng.random() < (0.5 if bare < 0.07 else 0.1):
+                stroke = ink_stroke(rng, side, (6, 150))
+                light, ink = light * np.exp(-stroke), stroke.max(axis=2) > 0.3
+            if rng.random() < 0.17:
+                light, kinds = cv2.transform(light, rng.dirichlet([6, 11, 3])[None])[..., None], (BRIGHTFIELD,)
+            stored, white = _lit(rng, light)
+        if rng.random() < 0.2:
+            stored, nothing = _with_graphics(rng, stored)
+        stored = _saved(rng, stored)
+        if white is None or rng.random() < 0.4:
+            usable = ~(nothing | ink) if rng.random() < 0.6 and not (nothing | ink).all() else np.ones_like(ink)
+            white = white_of(stored[::2, ::2][usable[::2, ::2] | (not usable[::2, ::2].any())])
+            white = white * (log_uniform(rng, (0.5, 2)) if FLUORESCENCE in kinds else 1)
+        classes = np.array([~(ink | nothing), ink & ~nothing, nothing], np.float32)
+        ground = np.array([resize(each, side // STRIDE, side // STRIDE) for each in classes])
+        shown = float((nuclei * classes[0]).sum()) > min(0.3 * diameter**2, 0.05 * side**2) + 2
+        pixels = encoded(stored, white, ceiling_of(stored))
+        return View(pixels, ground, [kind in kinds for kind in KINDS], _size(diameter if shown else None))
+
+    def _zoomed(self, rng: np.random.Generator, field: Field, diameter: float, side: int) -> np.ndarray:
+        """A field that is too small at that zoom is pieced out, with itself or with others of its kind."""
+        piece = int(np.clip(min(field.labels.shape) * diameter / field.diameter, CROP // 3, side))
+        count, is_mixed, pieces = -(-side // piece), rng.random() < 0.3, []
+        for _ in range(count**2):
+            other = pick(rng, self.fields) if is_mixed and count > 1 else field
+            other = other if other.kinds == field.kinds else field
+            zoom = diameter / other.diameter
+            level = int(np.clip(np.floor(rng.uniform(0, 0.7) - np.log2(zoom)), 0, len(other.pyramid) - 1))
+            window = random_window(rng, other.pyramid[level].shape, piece, zoom * 2**level, 1.15)
+            pieces.append(cut(other.pyramid[level], window, piece, pick(rng, [cv2.INTER_LINEAR, cv2.INTER_CUBIC])))
+        return np.vstack([np.hstack(pieces[row::count]) for row in range(count)])[:side, :side]
+
+
+def _size(diameter: float | None) -> np.ndarray:
+    if diameter is None:
+        return np.eye(len(DIAMETERS) + 1, dtype=np.float32)[-1]
+    near = np.exp(-np.square(np.log2(DIAMETERS / np.clip(diameter, DIAMETERS[0], DIAMETERS[-1])) / 0.35))
+    return np.append(near / near.sum(), 0).astype(np.float32)
+
+
+def _shading(rng: np.random.Generator, side: int, most: float) -> np.ndarray:
+    return 1 + np.float32(rng.uniform(0, most)) * noise_field(rng, side, (80, 300), 2)
+
+
+def _noise(rng: np.random.Generator, shape: tuple[int, ...], loudness: float) -> np.ndarray:
+    return np.float32(loudness) * rng.standard_normal(shape, np.float32)
+
+
+def _lit(rng: np.random.Generator, light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Under a lamp, which may overexpose the glass; and the white that a whole image would show."""
+    lamp = rng.uniform(120, 275) * np.exp(-np.abs(rng.normal(0, 0.1, light.shape[2])))
+    stored = light * lamp.astype(np.float32) * _shading(rng, len(light), 0.02)[..., None]
+    palest = np.exp(-rng.uniform(0, 0.25) * rng.integers(2) * np.array([0.4, 1, 0.6])[: len(lamp)])
+    return stored + _noise(rng, stored.shape, log_uniform(rng, (0.2, 4))), np.minimum(lamp * palest, 255)
+
+
+def _glowing(rng: np.random.Generator, glow: np.ndarray, has_nuclei: bool) -> np.ndarray:
+    """On a camera's offset, with stray light, debris and noise; in grey, in one false colour, or merged with others."""
+    side, gain = len(glow), log_uniform(rng, (15, 330))
+    signal = (glow / np.float32(255)) ** np.float32(rng.uniform(0.7, 1.3))
+    noise = max(log_uniform(rng, (0.003, 0.25)) if has_nuclei else log_uniform(rng, (0.01, 0.1)), 0.2 / gain)
+    if rng.random() < 0.25:
+        signal = signal + np.float32(rng.uniform(0.02, 0.12)) * (1.5 + noise_field(rng, side, (3, 30), 4)).clip(0)
+    if rng.random() < (0.15 if has_nuclei else 0.6):
+        specks = (
+            soft(rng.random((side, side)) < log_uniform(rng, (1e-4, 5e-3)), 0.5)
+            * rng.random((side, side), np.float32) ** 3
+        )
+        signal = signal + soft(specks, rng.uniform(0.6, 2.5)) * np.float32(noise * log_uniform(rng, (20, 150)))
+    offset = pick(rng, [0, rng.uniform(0, 0.15), rng.uniform(0, 0.15), log_uniform(rng, (0.1, 4))])
+    stored, form = (signal + np.float32(offset) * _shading(rng, side, 0.06))[..., None], rng.random()
+    if form < 0.3:
+        stored = tinted(signal, pick(rng, list(FALSE_COLOURS))) + np.float32(min(offset, 0.15))
+    for _ in range(rng.integers(1, 3) if form < 0.13 else 0):
+        around = soft(signal, rng.uniform(2, 10)) * rng.uniform(0, 3) + rng.uniform(0, 0.4) ** 2 * 3
+        marker = (around * (1 + rng.uniform(0.1, 0.6) * noise_field(rng, side, (2, 25), 3))).clip(0)
+        stored = stored + tinted(marker, np.eye(3)[rng.integers(3)])
+    stored = (stored + _noise(rng, stored.shape, noise)) * np.float32(gain / (1 + offset))
+    return cv2.GaussianBlur(stored, (0, 0), 0.6).reshape(stored.shape) if rng.random() < 0.2 else stored
+
+
+def _with_graphics(rng: np.random.Generator, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    side, is_margin = len(stored), rng.random() < 0.5
+    cover = margin(rng, side).astype(np.float32) if is_margin else caption(rng, side, (5, 26))
+    shade = pick(rng, [255, 255, 0] if is_margin or stored.mean() > 100 else [255])
+    return stored + (shade - stored) * cover[..., None], cover > 0.5 if is_margin else grow(cover > 0.3, 6)
+
+
+def _saved(rng: np.random.Generator, stored: np.ndarray) -> np.ndarray:
+    pixels = cv2.convertScaleAbs(np.maximum(stored, 0))
+    if rng.random() < 0.25:
+        content = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 96))])[1]
+        pixels = cv2.imdecode(content, cv2.IMREAD_UNCHANGED)
+    return np.atleast_3d(pixels)

@@ -1,0 +1,34 @@
+"""Labels that leave most nuclei out, as when QuPath exports annotations with no detections. They would unteach a model."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from uda.datasets.fields import labels_of, raster_in
+from uda.datasets.samples import Sample
+from uda.imaging.calibration import Given
+from uda.imaging.rasters import open_raster
+from uda.objects.labels import read_labels
+from uda.objects.nuclei import Nuclei
+from uda.segment.instances import InstancePredictor
+
+SURE_SCORE, FEWEST = 0.75, 10
+
+
+def omissions(samples: Iterable[Sample], predictor: InstancePredictor, given: Given) -> list[str]:
+    """A problem for each sample in which most of the nuclei that the model is sure of lie on labelled background."""
+    opened, problems = lru_cache(1)(open_raster), []
+    for sample in samples:
+        assert sample.image
+        raster = raster_in(sample, opened(sample.image, given))
+        labels, mosaic = labels_of(sample, raster.shape, read_labels), predictor.find_nuclei(raster)
+        found = Nuclei(mosaic.runs_in((0, 0, *raster.shape)), mosaic.scores())
+        under = labels[tuple(each.astype(int) for each in found.centre)][found.score > SURE_SCORE]
+        if (left_out := np.count_nonzero(under == 0)) >= max(FEWEST, np.count_nonzero(under > 0) + 1):
+            problems.append(
+                f"{sample.name}: {left_out} of about {np.count_nonzero(under >= 0)} nuclei are not outlined in "
+                f"{sample.mask}. Outline every nucleus in a region, and export the detections with the annotations. "
+                "If they are no nuclei, train with DATA.CHECK_LABELLED False."
+            )
+    return problems

@@ -1,0 +1,1 @@
+"""Measured nuclei as files: label images, outlines, tables and pictures."""

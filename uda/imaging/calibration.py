@@ -1,0 +1,168 @@
+"""All that is judged or measured about an image before its nuclei are sought. Training and prediction share it."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+
+from uda.errors import UserError
+from uda.imaging import survey
+from uda.imaging.channels import colour_order, lone_marker, named_channel, no_such_channel
+from uda.imaging.images import resize, resize_labels
+from uda.imaging.light import Light, ceiling_of, fluorescent_light, white_of
+from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, IHC, KINDS, Stains, measure_stains
+from uda.imaging.windows import Planes, Windows, window_at
+
+USUALLY = "usually "
+SURE = 0.8  # a judgement with a lower probability is told to the user
+SAMPLE_SIDE, LARGEST_SAMPLED_WHOLE = 256, 2048**2
+IN_WORDS = dict(zip(KINDS, ("H&E", "IHC", "another brightfield stain", "fluorescence"), strict=True))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Given:
+    """What a flag or a model says of an image. Each overrules what would be found."""
+
+    modality: str = "auto"  # or fluorescence or brightfield; with USUALLY before it, it only settles doubt
+    stain: str = "auto"
+    channel: str | None = None
+    pixel_size: float | None = None
+    white: tuple[float, ...] | None = None
+    stains: Stains | None = None
+    is_balanced: bool = True  # if not, brightfield keeps its colours, as a photograph that is lit from the front must
+
+
+AS_STORED = Given(modality=BRIGHTFIELD, is_balanced=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    light: Light
+    stains: Stains
+    pixel_size: float | None = None  # µm
+    diameter: float | None = None  # px, of its median nucleus; None if it seems to have none
+    spread: float = 0.0  # the doubt about that, in octaves
+    excluded: np.ndarray = field(default_factory=lambda: np.zeros((1, 1), bool))  # ink, margins and scale bars; reduced
+    doubts: tuple[str, ...] = ()
+
+
+def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
+    """The channels that show the nuclei, and how to see them."""
+    planes, modality = _first_planes(windows, given)
+    ceiling, pixel_size = ceiling_of(planes.overview, windows.bits), given.pixel_size or windows.pixel_size
+    if not windows.source and windows.pixels.dtype.kind == "f" and not np.isfinite(windows.pixels).any():
+        raise UserError("it holds no finite value. Export it again.")
+    if not given.is_balanced and modality.endswith(BRIGHTFIELD):
+        ceiling = ceiling_of(planes.overview if windows.source else planes.read((0, 0, *planes.shape)), windows.bits)
+        light = Light((ceiling,) * len(planes.channels))
+        return planes, Calibration(light=light, stains=Stains(BRIGHTFIELD), pixel_size=pixel_size)
+
+    ground = survey.ground_of(planes.overview, _white(planes.overview), ceiling).max(axis=2)
+    usable = cv2.dilate(ground, np.ones((survey.STRIDE + 1,) * 2, np.uint8)) < 255 * (1 - SURE)
+    usable |= not usable.any()
+    places = survey.busy_places(planes, usable, survey.PLACES)
+    sample, in_sample = _sample(planes, usable, places)
+    white = _white(sample, in_sample)
+    judged = survey.judge(planes, places, white, ceiling)
+    kind, doubts = _kind(judged, modality, given.stain)
+    has_nuclei = judged.has_nuclei > 0.5
+    if kind == FLUORESCENCE:
+        if len(planes.channels) > 1:
+            index = _lone_marker(planes, given)
+            planes, sample = planes.only(index), sample[..., index, None]
+        light, stains = fluorescent_light(np.ascontiguousarray(sample[..., 0]), in_sample, not has_nuclei), Stains(kind)
+    else:
+        stated = given.white and (given.white if len(white) == 3 else [np.mean(given.white)])
+        light = Light(tuple(np.maximum(stated or white, 1e-3 * ceiling).tolist()))
+        stains = (
+            replace(given.stains, kind=kind)
+            if given.stains
+            else measure_stains(kind, light.apply(_thinned(sample, in_sample)[None]))
+        )
+    return planes, Calibration(
+        light=light,
+        stains=stains,
+        pixel_size=pixel_size,
+        diameter=judged.diameter if has_nuclei else None,
+        spread=judged.spread,
+        excluded=ground > 255 * SURE,
+        doubts=doubts if has_nuclei else (),
+    )
+
+
+def _first_planes(windows: Windows, given: Given) -> tuple[Planes, str]:
+    """The chosen channel, or else the colours. Channels that are no colours can only be fluorescence."""
+    names = windows.channels
+    colours, index = colour_order(names), named_channel(names, given.channel)
+    if len(names) == 1:
+        return Planes(windows, [0]), given.modality
+    if windows.unnamed_planes and given.channel is None:
+        raise UserError(
+            f"it holds {len(names)} planes and does not say what they are. If they are channels, choose the nuclear "
+            f"one with --channel, from 0 to {len(names) - 1}. If they are a stack, save one plane or a projection."
+        )
+    if colours:
+        takes_colour = index is None or given.modality == BRIGHTFIELD
+        return Planes(windows, colours if takes_colour else [index or 0]), given.modality
+    if index is not None:
+        return Planes(windows, [index]), FLUORESCENCE
+    if len(names) > 3:
+        raise no_such_channel(names, given.channel)
+    planes = Planes(windows, range(len(names)))
+    return planes.only(_lone_marker(planes, given)), FLUORESCENCE
+
+
+def _lone_marker(planes: Planes, given: Given) -> int:
+    if given.channel is not None or (index := lone_marker(planes.overview)) is None:
+        raise no_such_channel(planes.windows.channels, given.channel)
+    return index
+
+
+def _sample(planes: Planes, usable: np.ndarray, places: list[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels at full resolution, and which of them are usable: all, or of a large image blocks from all over."""
+    if math.prod(planes.shape) <= LARGEST_SAMPLED_WHOLE:
+        return planes.read((0, 0, *planes.shape)), resize_labels(usable.view(np.uint8), *planes.shape).view(bool)
+    # Beside the busy places, the palest one: it shows the glass of a section that fills all the others.
+    palest = np.unravel_index(np.argmax(cv2.blur(planes.overview[..., 0] * usable, (9, 9))), usable.shape)
+    places = [*survey.busy_places(planes, usable, 2 * len(places)), tuple(np.multiply(palest, planes.overview_step))]
+    windows = [window_at(planes.shape, list(map(int, place)), (SAMPLE_SIDE,) * 2) for place in places]
+    corners = (np.minimum(np.array(window) // planes.overview_step, np.tile(usable.shape, 2) - 1) for window in windows)
+    blocks = [planes.read(window) for window in windows]
+    masks = [usable[y : y_end + 1, x : x_end + 1].view(np.uint8) for y, x, y_end, x_end in corners]
+    return np.vstack(blocks), np.vstack([resize_labels(mask, *blocks[0].shape[:2]) for mask in masks]).view(bool)
+
+
+def _thinned(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
+    """(N, C) of the usable pixels, each the mean of four so that noise counts for less."""
+    height, width = (max(1, side // 2) for side in pixels.shape[:2])
+    step = max(1, round(2 * math.sqrt(height * width) / SAMPLE_SIDE))
+    values = np.atleast_3d(resize(pixels[: 2 * height, : 2 * width], height, width))[::step, ::step]
+    kept = None if usable is None else usable[: 2 * height : 2 * step, : 2 * width : 2 * step]
+    return values.reshape(-1, values.shape[2]) if kept is None or kept.all() or not kept.any() else values[kept]
+
+
+def _white(pixels: np.ndarray, usable: np.ndarray | None = None) -> np.ndarray:
+    return white_of(_thinned(pixels, usable))
+
+
+def _kind(judged: survey.Judgement, modality: str, stain: str) -> tuple[str, tuple[str, ...]]:
+    """The likeliest kind that is allowed, and any doubt that would change the results."""
+    if modality == FLUORESCENCE:
+        return FLUORESCENCE, ()
+    odds = dict(zip(KINDS, judged.kinds.tolist(), strict=True))
+    glows = odds.pop(FLUORESCENCE) * (modality != BRIGHTFIELD)
+    if modality.startswith(USUALLY) and max(glows, 1 - glows) < SURE:
+        glows = float(modality.endswith(FLUORESCENCE))
+    # Only IHC is scored, so a doubt between the other stains changes no figure that matters.
+    is_ihc = odds[IHC] / max(sum(odds.values()), 1e-9)
+    other = max((kind for kind in odds if kind != IHC), key=odds.__getitem__)
+    stained = _either(is_ihc, IHC, other) if stain == "auto" else (stain, ())
+    kind, doubts = _either(glows, FLUORESCENCE, stained[0])
+    return (kind, doubts) if doubts or kind == FLUORESCENCE else stained
+
+
+def _either(probability: float, first: str, second: str) -> tuple[str, tuple[str, ...]]:
+    kind, rival = (first, second) if probability > 0.5 else (second, first)
+    doubt = f"It was taken for {IN_WORDS[kind]}, but may be {IN_WORDS[rival]}. Settle that with --stain."
+    return kind, (doubt,) * (max(probability, 1 - probability) < SURE)

@@ -1,0 +1,89 @@
+"""What is measured of the light: the lamp's white, or the range of a fluorescent signal."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+WHITE_QUANTILE = 0.995
+BLOCK = 32  # px; peaks of fluorescence that lie closer count as one
+IGNORED_PEAKS, IGNORED_SHARE = 2, 0.02  # the brightest, which may be specks
+# In standard deviations of the noise: the least range, that of a field with no nuclei, and one that needs smoothing.
+LEAST_RANGE, EMPTY_RANGE, NOISY_RANGE = 4, 100, 20
+NOISE_BLUR = 1.5
+
+
+@dataclass(frozen=True)
+class Light:
+    """Maps stored values to 8-bit RGB in which nuclei are dark on white, as every model sees them."""
+
+    clear: tuple[float, ...]  # the value of each channel where there is no stain: the lamp's white, or the background
+    full: float = 0.0  # and where there is most
+    is_noisy: bool = False
+
+    @property
+    def fluorescent(self) -> bool:
+        return self.full > self.clear[0]
+
+    def apply(self, pixels: np.ndarray) -> np.ndarray:
+        """(H, W, 1 or 3) → (H, W, 3)."""
+        return self.scale(cv2.GaussianBlur(pixels.astype(np.float32), (0, 0), NOISE_BLUR) if self.is_noisy else pixels)
+
+    def scale(self, pixels: np.ndarray) -> np.ndarray:
+        """The same of each pixel alone, with no smoothing."""
+        if pixels.dtype == np.uint8:
+            shown = pixels if (set(self.clear), self.full) == ({255}, 0) else cv2.LUT(pixels, self._table)
+        else:
+            shown = self._scaled(pixels.astype(np.float32, copy=False))
+        return np.ascontiguousarray(shown) if len(self.clear) == 3 else cv2.cvtColor(shown, cv2.COLOR_GRAY2RGB)
+
+    def as_seen(self, pixels: np.ndarray) -> np.ndarray:
+        """What `apply` gave, as it looks under the microscope: fluorescence is bright again."""
+        return 255 - pixels if self.fluorescent else pixels
+
+    def _scaled(self, values: np.ndarray) -> np.ndarray:
+        gains = [255 / (clear - self.full) for clear in self.clear]
+        planes = zip(cv2.split(values), gains, strict=True)
+        return cv2.merge(
+            [cv2.addWeighted(each, gain, each, 0, -self.full * gain, dtype=cv2.CV_8U) for each, gain in planes]
+        )
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return self._scaled(np.arange(256, dtype=np.float32).repeat(len(self.clear)).reshape(256, 1, -1))
+
+
+def ceiling_of(pixels: np.ndarray, bits: int | None = None) -> float:
+    """The most that the camera could store. Those of 10 to 14 bits save in 16, and floats are often cast integers."""
+    top = 255.0 if pixels.dtype == np.uint8 else float(pixels.max())
+    if top < 2 and pixels.dtype.kind == "f":
+        return 1.0
+    return 2.0 ** max(8, int(max(top, 1)).bit_length(), bits if bits and bits < 16 else 0) - 1
+
+
+def white_of(pixels: np.ndarray) -> np.ndarray:
+    """Of (N, C) values: glass or, with none in view, the palest tissue. It changes just as the lamp does."""
+    rank = round(WHITE_QUANTILE * (len(pixels) - 1))
+    return np.array([np.partition(plane, rank)[rank] for plane in pixels.T], np.float32)
+
+
+def fluorescent_light(plane: np.ndarray, usable: np.ndarray, is_empty: bool) -> Light:
+    """From the background up to the peaks of bright nuclei. Only `usable` pixels count."""
+    rows = np.s_[:: len(plane) // 128 | 1]
+    steps = np.abs(np.diff(plane[rows].astype(np.float32), append=plane[rows, -1:]))[usable[rows]]
+    # Rounding to whole numbers is noise too, though it leaves most neighbours equal.
+    noise = max(float(np.median(steps)) if steps.size else 0.0, 0.5 * (plane.dtype.kind == "u"))
+    smooth = cv2.blur(cv2.medianBlur(plane, 3).astype(np.float32), (3, 3))
+    sample = smooth[::3, ::3][usable[::3, ::3]]
+    low, usual = np.quantile(sample if sample.size else smooth, (1 - WHITE_QUANTILE, 0.5), method="lower").tolist()
+    smooth[~usable] = low
+    height, width = (-(-side // BLOCK) for side in plane.shape)
+    padded = cv2.copyMakeBorder(smooth, 0, -plane.shape[0] % BLOCK, 0, -plane.shape[1] % BLOCK, cv2.BORDER_REPLICATE)
+    blocks = padded.reshape(height, BLOCK, -1).max(axis=1).reshape(height, width, BLOCK).max(axis=2)
+    is_peak = (blocks == cv2.dilate(blocks, np.ones((3, 3), np.uint8))) & (blocks > usual + LEAST_RANGE * noise)
+    peaks = np.sort(blocks[is_peak])[::-1]
+    ignored = min((len(peaks) - 1) // 2, max(IGNORED_PEAKS, int(IGNORED_SHARE * len(peaks))))
+    high = float(peaks[ignored]) if len(peaks) else float(blocks.max())
+    span = max(high - low, (EMPTY_RANGE if is_empty else LEAST_RANGE) * noise, 1e-6 * max(1, abs(low)))
+    return Light((low,), low + span, is_empty or span < NOISY_RANGE * noise)

@@ -1,0 +1,90 @@
+"""An image or a whole slide as models see it: calibrated, and read a window at a time."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from uda.imaging.calibration import Calibration, Given, calibrate
+from uda.imaging.images import RGB, StoredImage, Window, from_array, resize
+from uda.imaging.light import Light
+from uda.imaging.readers import open_source
+from uda.imaging.stains import Stains
+from uda.imaging.windows import Planes, Size, Windows, reduced
+
+NOTHING_GIVEN = Given()
+
+
+@dataclass(eq=False)
+class Raster:
+    planes: Planes
+    calibration: Calibration
+    markers: tuple[str, ...] = ()  # the names of all the channels of multichannel fluorescence
+
+    @property
+    def shape(self) -> Size:
+        return self.planes.shape
+
+    @property
+    def streams(self) -> bool:
+        return self.planes.windows.source is not None
+
+    @property
+    def pixel_size(self) -> float | None:
+        return self.calibration.pixel_size
+
+    def read(self, window: Window, size: Size | None = None) -> np.ndarray:
+        """The window as 8-bit RGB with dark nuclei on white, resampled to `size` (height, width) if that is given."""
+        pixels = self.calibration.light.apply(self.planes.windows.read(window, self.planes.channels, size))
+        return resize(pixels, *size or (window[2] - window[0], window[3] - window[1]))
+
+    def picture(self, window: Window, size: Size | None = None) -> np.ndarray:
+        """The same for people to look at, with fluorescence bright."""
+        return self.calibration.light.as_seen(self.read(window, size))
+
+    def whole(self, zoom: float = 1.0) -> np.ndarray:
+        height, width = self.shape
+        return self.read((0, 0, height, width), (max(1, round(height * zoom)), max(1, round(width * zoom))))
+
+    def thumbnail(self, longest_side: int) -> np.ndarray:
+        """A picture of it all."""
+        return reduced(self.picture, self.shape, -(-max(self.shape) // longest_side))
+
+    @cached_property
+    def overview(self) -> np.ndarray:
+        """All of it as `read` gives it, reduced by the planes' `overview_step`."""
+        return self.calibration.light.scale(self.planes.overview)
+
+    def is_excluded(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Whether each point lies on ink, a margin or a scale bar."""
+        excluded = self.calibration.excluded
+        rows, columns = (at * cells // side for at, cells, side in zip((y, x), excluded.shape, self.shape, strict=True))
+        return excluded[rows.astype(int), columns.astype(int)]
+
+    def part(self, window: Window) -> "Raster":
+        """A field of it, in the light of the whole."""
+        pixels, channels = self.planes.read(window), self.planes.channels
+        windows = Windows(StoredImage(pixels, tuple(map(str, channels))))
+        return Raster(Planes(windows, range(len(channels))), replace(self.calibration, excluded=np.zeros((1, 1), bool)))
+
+
+def raster_of(windows: Windows, given: Given = NOTHING_GIVEN) -> Raster:
+    with windows.naming_faults():
+        planes, calibration = calibrate(windows, given)
+    # RGB from which no channel had to be chosen holds one marker.
+    several = calibration.light.fluorescent and len(windows.channels) > 1 and (windows.channels != RGB or given.channel)
+    return Raster(planes, calibration, windows.channels if several else ())
+
+
+def open_raster(path: Path, given: Given = NOTHING_GIVEN) -> Raster:
+    return raster_of(Windows(open_source(path), path), given)
+
+
+def array_raster(array: np.ndarray, given: Given = NOTHING_GIVEN, any_channels: bool = False) -> Raster:
+    return raster_of(Windows(from_array(np.asarray(array), any_channels)), given)
+
+
+def prepared(pixels: np.ndarray) -> Raster:
+    """Of 8-bit RGB that is already as a model sees it."""
+    return Raster(Planes(Windows(from_array(pixels)), range(3)), Calibration(light=Light((255,) * 3), stains=Stains()))

@@ -1,0 +1,118 @@
+"""The survey network, which judges what cannot be measured: what lies where, the kind of stain, and the scale."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from uda.imaging.images import resize
+from uda.imaging.network import OnnxNetwork, padded
+from uda.imaging.stains import KINDS
+from uda.imaging.windows import Planes, window_at
+
+FILE = Path(__file__).parents[1] / "shipped" / "survey.onnx"
+CROP, STRIDE, GRID = 96, 8, 32
+PLACES, HALVINGS = 8, 4
+LEAST_WHITE = 0.1  # of what the camera could store; no lamp is that dim, so a dark image stays dark
+SHOWN_WHITE = 200  # which leaves room for what is brighter
+
+# The network's maps are the logits of three judgements.
+SPECIMEN, INK, NOTHING = range(3)  # tissue or glass; marker ink; a margin, padding, a scale bar or a caption
+DIAMETERS = 2.0 ** (np.arange(15) / 2)  # px; the first and the last stand for all beyond them
+GROUND, KIND = slice(0, 3), slice(3, 3 + len(KINDS))
+SIZE = slice(KIND.stop, KIND.stop + len(DIAMETERS) + 1)  # the last of these means no nuclei
+
+
+class Judgement(NamedTuple):
+    kinds: np.ndarray  # the probability of each of KINDS
+    has_nuclei: float  # likewise
+    diameter: float  # px, of the median nucleus
+    spread: float  # the doubt about it, as a standard deviation in octaves
+
+
+def encoded(pixels: np.ndarray, white: np.ndarray, ceiling: float) -> np.ndarray:
+    """(H, W, 1 or 3) stored values → (H, W, 4) bytes: their colours under any lamp, and their pattern at any contrast."""
+    gains = SHOWN_WHITE / np.maximum(white, LEAST_WHITE * ceiling)
+    planes = [plane * np.float32(gain) for plane, gain in zip(cv2.split(pixels.astype(np.float32)), gains, strict=True)]
+    pattern = cv2.normalize(sum(planes[1:], planes[0]), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    colours = [cv2.convertScaleAbs(plane) for plane in planes]
+    return cv2.merge([*colours * (3 // len(colours)), pattern])
+
+
+def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis, keepdims=True))
+    return odds / odds.sum(axis, keepdims=True)
+
+
+@cache
+def _network() -> OnnxNetwork:
+    return OnnxNetwork(FILE.read_bytes())
+
+
+def ground_of(overview: np.ndarray, white: np.ndarray, ceiling: float) -> np.ndarray:
+    """For each pixel, the probability that it is ink, and that it is nothing: (H, W, 2), from 0 to 255."""
+    maps = _network().run(padded(encoded(overview, white, ceiling), GRID)[None], threads=1)[0]
+    cells = cv2.convertScaleAbs(cv2.merge(softmax(maps[GROUND], axis=0)[INK:]), alpha=255)
+    return cv2.resize(cells, None, fx=STRIDE, fy=STRIDE)[: overview.shape[0], : overview.shape[1]]
+
+
+def busy_places(planes: Planes, usable: np.ndarray, count: int) -> list[tuple[int, int]]:
+    """Places all over the image as (y, x), each drawn by how much more detail it has than most have."""
+    grey = cv2.transform(planes.overview, np.full((1, len(planes.channels)), 1 / len(planes.channels))).astype("f4")
+    detail = np.square(cv2.blur(grey, (2, 2)) - cv2.blur(grey, (STRIDE,) * 2)) * usable
+    detail = resize(detail, *(max(1, side // STRIDE) for side in grey.shape))
+    weights = np.cumsum(
+        np.maximum(detail - 1.5 * np.quantile(detail, 0.25), 0) + 1e-12 * (1 + detail.max()), dtype=float
+    )
+    cells = np.unravel_index(np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1]), detail.shape)
+    places = (np.column_stack(cells) + 0.5) * np.divide(planes.shape, detail.shape)
+    return [(y, x) for y, x in places.astype(int).tolist()]
+
+
+def judge(planes: Planes, places: Sequence[tuple[int, int]], white: np.ndarray, ceiling: float) -> Judgement:
+    """From crops round those places, at full size and at each halving."""
+    crops, halvings = [], []
+    for halving in range(HALVINGS):
+        if halving and min(planes.shape) >> halving < CROP // 2:
+            break
+        for crop in _crops(planes, places, 2**halving):
+            crop = encoded(crop, white, ceiling)
+            crops.append(cv2.copyMakeBorder(crop, 0, CROP - crop.shape[0], 0, CROP - crop.shape[1], cv2.BORDER_REFLECT))
+            halvings.append(halving)
+    logits = _network().run(np.stack(crops), threads=1).mean(axis=(2, 3))
+    return pooled(softmax(logits[:, KIND]), softmax(logits[:, SIZE]), np.array(halvings))
+
+
+def _crops(planes: Planes, places: Sequence[tuple[int, int]], step: int) -> list[np.ndarray]:
+    """Of places that are so close that their crops would be much the same, only the first."""
+    from_overview = step % planes.overview_step == 0 and planes.overview_step > 1
+    unit = planes.overview_step if from_overview else 1
+    shape, side = (planes.shape[0] // unit, planes.shape[1] // unit), CROP * step // unit
+    crops, corners = [], list[tuple[int, int]]()
+    for y, x in places:
+        top, left, bottom, right = window = window_at(shape, (y // unit, x // unit), (side, side))
+        if all(max(abs(top - other[0]), abs(left - other[1])) > side // 2 for other in corners):
+            corners.append((top, left))
+            size = ((bottom - top) * unit // step, (right - left) * unit // step)
+            part = planes.overview[top:bottom, left:right] if from_overview else planes.read(window, size)
+            crops.append(np.atleast_3d(resize(part, *size)))
+    return crops
+
+
+def pooled(kinds: np.ndarray, sizes: np.ndarray, halvings: np.ndarray) -> Judgement:
+    """Crops count by how surely they show nuclei. Each halving then has its say on each diameter of the whole image."""
+    presence = 1 - sizes[:, -1] + 1e-6
+    candidates = np.arange(len(DIAMETERS) + 2 * halvings.max())
+    evidence, weights, surest = np.zeros(len(candidates)), 0.0, 0.0
+    for halving in np.unique(halvings):
+        own, weight = sizes[halvings == halving, :-1].sum(axis=0) + 1e-6, presence[halvings == halving].max()
+        evidence += weight * np.log(own / own.sum() + 0.003)[(candidates - 2 * halving).clip(0, len(DIAMETERS) - 1)]
+        weights, surest = weights + weight, max(surest, weight)
+    belief = softmax(evidence / max(1, np.sqrt(weights)))
+    near = belief * (np.abs(candidates - belief.argmax()) <= 2)
+    middle = near @ candidates / near.sum()
+    spread = np.sqrt(belief @ np.square(candidates - middle)) / 2
+    return Judgement(presence @ kinds / presence.sum(), float(surest), float(2 ** (middle / 2)), float(spread))

@@ -1,0 +1,47 @@
+"""Where calibrated pixels differ from bare glass, or from a dark background."""
+
+import cv2
+import numpy as np
+
+from uda.imaging.images import resize, resize_labels
+from uda.imaging.rasters import Raster
+
+LEAST_CONTRAST = 12  # grey levels, against white
+WIDEST_GAP, FINEST_MASK = 40, 1.0  # µm
+
+
+def _contrast(pixels: np.ndarray) -> np.ndarray:
+    red, green, blue = cv2.split(pixels)
+    return ~cv2.min(cv2.min(red, green), blue)
+
+
+def stained(pixels: np.ndarray) -> np.ndarray:
+    """Where an image could hold a nucleus, at half its size: not on glass, or in a field that is even or mere noise."""
+    contrast = _contrast(resize(pixels, *(-(-side // 2) for side in pixels.shape[:2])))
+    smooth = cv2.blur(contrast, (3, 3))
+    # Smoothing leaves a third of the spread of pure noise, and most of that of any structure.
+    is_noise = cv2.meanStdDev(smooth)[1].item() <= cv2.meanStdDev(contrast)[1].item() / 2
+    return (smooth > LEAST_CONTRAST) & (not is_noise)
+
+
+def is_glass(raster: Raster, window: tuple[int, int, int, int]) -> bool:
+    """A slide's overview shows that with no decoding, unless it is so reduced that a lone nucleus would fade."""
+    if not raster.streams or len(raster.planes.windows.levels) == 1:
+        return False
+    glimpse = raster.read(window, (max(1, (window[2] - window[0]) // 8), max(1, (window[3] - window[1]) // 8)))
+    return bool(_contrast(glimpse).max() <= LEAST_CONTRAST)
+
+
+def section_mask(raster: Raster, pixel_size: float) -> np.ndarray:
+    """Where the section lies, reduced. It includes pale stroma and the gaps between cells, and no ink or margin."""
+    step = max(raster.planes.overview_step * pixel_size, FINEST_MASK)
+    size = [max(1, round(side * pixel_size / step)) for side in raster.shape]
+    contrast = _contrast(cv2.medianBlur(resize(raster.overview, *np.minimum(size, raster.overview.shape[:2])), 3))
+    beside, gap = (np.ones((2 * max(1, round(width / step / 2)) + 1,) * 2, np.uint8) for width in (0, WIDEST_GAP))
+    excluded = resize_labels(raster.calibration.excluded.view(np.uint8), *contrast.shape)
+    # The survey's map is coarse, so what is left of a stroke's edge goes too.
+    contrast[cv2.dilate(excluded, beside, iterations=4) > 0] = 0
+    mask = cv2.morphologyEx((contrast > LEAST_CONTRAST).view(np.uint8), cv2.MORPH_CLOSE, gap)
+    # A pixel on the edge counts if it is over half tissue.
+    on_edge = cv2.erode(mask, beside) == 0
+    return mask.view(bool) & ~(on_edge & (contrast < cv2.dilate(contrast, beside) // 2))

@@ -1,0 +1,22 @@
+"""What a user should know before trusting an image's figures."""
+
+from uda.measure.tally import Tally
+
+MOST_OFF, FEWEST = 2.0, 10  # how far the found diameter may be from the expected one; of how many nuclei
+SETTLE = "Look at the overlay, and give --pixel-size or --diameter if it is wrong."
+
+
+def doubts_about(tally: Tally, is_filtered: bool) -> list[str]:
+    """Those of its calibration, or else where the nuclei disagree with it. `is_filtered`: some were not wanted."""
+    scale, count, found = tally.scale, tally.count, tally.diameter
+    if doubts := [*tally.raster.calibration.doubts, *scale.doubts]:
+        return doubts
+    if scale.diameter and not count and not is_filtered:
+        return ["It seems to show nuclei, but none was found. Check its --stain, --channel and --diameter."]
+    if found is None or count < FEWEST:
+        return []
+    if not scale.diameter:
+        return [f"No nuclei showed from which to tell its scale. {SETTLE}"] * (not tally.raster.pixel_size)
+    if not 1 / MOST_OFF < found / scale.diameter < MOST_OFF:
+        return [f"The nuclei found are {found:.0f} px wide, where {scale.diameter:.0f} px were expected. {SETTLE}"]
+    return []

@@ -1,0 +1,87 @@
+"""From the dense model's maps to objects, in a few passes over the image."""
+
+import cv2
+import numpy as np
+
+from uda.segment.backend import Objects
+
+# The maps, at half the input's size: two logits, then the offset to the object's centroid.
+MAPS = ("foreground", "centre", "down", "right")
+FOREGROUND, CENTRE, DOWN, RIGHT = range(len(MAPS))
+STRIDE = 2
+OFFSET_UNIT = 8.0  # sites, which are the pixels of the maps, as are the lengths below
+
+HOPS = 2  # a vote moves on by the offset where it lands, which gathers those of long nuclei
+VOTE_BLUR = 1.5
+PEAK_AREA = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+LEAST_PEAK = 0.3  # about four votes in one place
+FARTHEST_VOTE = 8
+SMOOTH = 5
+DEEPEST_DIP = 0.7
+NEIGHBOURS = np.ones((3, 3), np.uint8)
+
+
+def decode(maps: np.ndarray, mask_threshold: float, size: tuple[int, int], scale: tuple[float, float]) -> Objects:
+    """Each foreground site votes for its centroid, and joins the peak of the votes that is nearest to its own.
+
+    `maps` is (4, h, w). The labels have `size`, and `scale` (y, x) pixels to a site.
+    """
+    shape, cut = maps.shape[1:], np.log(max(mask_threshold, 1e-9) / max(1 - mask_threshold, 1e-9)).item()
+    voters = np.flatnonzero(maps[FOREGROUND] > cut)
+    landing, votes = _landings(maps), voters
+    for _ in range(HOPS):
+        votes = landing[votes]
+    tally = np.bincount(votes, minlength=landing.size).astype(np.float32).reshape(shape)
+    tally = cv2.GaussianBlur(tally, (0, 0), VOTE_BLUR, borderType=cv2.BORDER_CONSTANT)
+    not_peak = tally < np.maximum(cv2.dilate(tally, PEAK_AREA), LEAST_PEAK)
+    if not_peak.all():
+        return Objects(np.zeros(size, np.int32), np.empty(0, np.float32))
+    distance, nearest = cv2.distanceTransformWithLabels(not_peak.view(np.uint8), cv2.DIST_L2, 3)
+    owners = nearest.ravel()[votes] * (distance.ravel()[votes] < FARTHEST_VOTE)
+    sites = np.zeros(shape, np.uint16 if owners.max() < 2**16 else np.float32)
+    sites.ravel()[voters] = owners
+    scores = np.zeros(owners.max() + 1, np.float32)
+    centredness = 1 / (1 + np.exp(-maps[CENTRE].ravel()[voters].clip(-30, 30)))
+    np.maximum.at(scores, owners, centredness)
+    owners = _joined(sites, voters, centredness, scores)[owners]
+
+    # The enlarged foreground reaches a little into the sites round an object.
+    sites.ravel()[voters] = owners
+    sites = cv2.dilate(sites, NEIGHBOURS)
+    sites.ravel()[voters] = owners
+    labels, foreground = (
+        cv2.resize(plane, None, fx=scale[1], fy=scale[0], interpolation=method)[: size[0], : size[1]]
+        for plane, method in ((sites, cv2.INTER_NEAREST_EXACT), (maps[FOREGROUND], cv2.INTER_LINEAR))
+    )
+    # Between two objects a median takes the one that has more of the pixels round about, which smooths their border.
+    labels = (cv2.medianBlur(labels, SMOOTH) if SMOOTH else labels) * (foreground > cut)
+    return Objects(labels if labels.dtype == np.uint16 else labels.astype(np.int32), scores[1:])
+
+
+def _joined(sites: np.ndarray, voters: np.ndarray, centredness: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The object that each becomes. Centredness falls to 0 between two nuclei, and a cut where it does not is undone."""
+    flat, width, count = sites.ravel(), sites.shape[1], len(scores)
+    pairs, heights = [], []
+    for step, inside in ((1, voters % width < width - 1), (width, voters < flat.size - width)):
+        first = np.flatnonzero(inside)
+        own, other = flat[voters[first]], flat[voters[first] + step]
+        cut = np.flatnonzero((own != other) & (own > 0) & (other > 0))
+        first, own, other = first[cut], own[cut].astype(np.int64), other[cut].astype(np.int64)
+        pairs.append(np.where(scores[own] < scores[other], own * count + other, other * count + own))
+        heights.append(centredness[first] + centredness[np.searchsorted(voters, voters[first] + step)])
+    borders, index, lengths = np.unique(np.concatenate(pairs), return_inverse=True, return_counts=True)
+    (weaker, stronger), height = np.divmod(borders, count), np.bincount(index, np.concatenate(heights)) / (2 * lengths)
+    false = np.flatnonzero(height > DEEPEST_DIP * scores[weaker])
+    false = false[np.argsort(lengths[false], kind="stable")]  # so that the longest border has the last word
+    becomes = np.arange(count)
+    becomes[weaker[false]] = stronger[false]
+    return becomes[becomes][becomes[becomes]]
+
+
+def _landings(maps: np.ndarray) -> np.ndarray:
+    """For each site, the flat index of the site that its offset points at."""
+    height, width = maps.shape[1:]
+    rows, columns = np.arange(height, dtype=np.float32)[:, None], np.arange(width, dtype=np.float32)
+    y = (maps[DOWN] * OFFSET_UNIT + (rows + 0.5)).clip(0, height - 1).astype(np.int32)
+    x = (maps[RIGHT] * OFFSET_UNIT + (columns + 0.5)).clip(0, width - 1).astype(np.int32)
+    return (y * width + x).ravel()
