@@ -60,7 +60,7 @@ def test_no_lamp_changes_the_count_the_area_the_stain_or_the_share(nuclei, field
     floats = np.float32(pixels / 255)
     floats[0, 0] = 1.02
     plain, *others = (
-        row_of(nuclei, each, 0.25) for each in (pixels, floats, *(np.uint8(pixels * lamp) for lamp in LAMPS))
+        row_of(nuclei, each, 0.25) for each in (pixels, floats, *(cv2.multiply(pixels, (*lamp, 0)) for lamp in LAMPS))
     )
     assert (plain["stain"], plain["warning"]) == (stain, "")
     for row in others:
@@ -149,7 +149,7 @@ def test_large_nuclei_with_foci_and_a_few_figures_on_texture_are_whole_and_alone
 
 def test_an_overview_is_refused_or_flagged_in_the_table_the_page_and_the_terminal(cli, field, tmp_path):
     section = stained_phantom(np.random.default_rng(0), 1200, area_each=700)[0]
-    for name, side in (("thumbnail", 100), ("low", 240)):
+    for name, side in (("thumbnail", 100), ("low", 270)):
         save(tmp_path / f"in/{name}.png", cv2.resize(section, (side, side), interpolation=cv2.INTER_AREA))
     save(tmp_path / "in/good.png", field[0])
     printed = cli("predict", "nuclei", tmp_path / "in", "--output", tmp_path, "--format", "summary", status=1)

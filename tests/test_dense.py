@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -145,3 +146,12 @@ def test_the_teacher_takes_the_mask_threshold_of_prediction_unless_it_has_its_ow
     assert same_weights(own, shared)
     assert not same_weights(own, low)
     assert uda.load(own).card.mask_threshold == 0.4
+
+
+def test_a_cut_is_undone_where_centredness_does_not_dip():
+    whole = cv2.ellipse(np.zeros((64, 96), np.int32), (48, 32), (30, 12), 0, 0, 360, 1, cv2.FILLED)
+    halves = whole * (1 + (np.indices(whole.shape)[1] >= 48)).astype(np.int32)
+    maps = ideal_maps(halves).numpy()
+    assert len(np.unique(decode(maps, 0.5, whole.shape, (2, 2)).labels)) == 3
+    maps[1] = ideal_maps(whole).numpy()[1]
+    assert len(np.unique(decode(maps, 0.5, whole.shape, (2, 2)).labels)) == 2

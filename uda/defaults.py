@@ -53,6 +53,7 @@ DEFAULTS: dict[str, Any] = {
         "SIZE": 160,
         "SIZE_FACTORS": (1.0,),  # each batch takes one of them
         "SOURCE_DIAMETER": 28.0,  # source images are scaled to this median nucleus, in px; 0 leaves them
+        "IGNORE_UNLABELLED": False,  # in a brightfield source, stained blobs with no label are not taught as background
         "SOURCE_SCALES": (0.4, 1.5),
         "SOURCE_STRETCH": 1.6,
         "SCALES": (0.8, 1.25),  # of target and stored synthetic images

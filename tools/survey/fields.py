@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 import uda
+from uda.config.files import load_config
 from uda.console import track
 from uda.data.patches import Crops, Patch, log_uniform, pick
 from uda.datasets.named import PIXEL_SIZE_AT_40X, find_dataset
@@ -23,6 +24,7 @@ from uda.objects.labels import read_labels
 from uda.objects.masks import median_diameter, soft
 from uda.segment.instances import InstancePredictor
 from uda.synthesis.artefacts import IN_TISSUE, with_artefact
+from uda.synthesis.renderer import StainRenderer
 from uda.synthesis.restaining import in_stain
 from uda.synthesis.smears import drawn_smear
 from uda.synthesis.textures import noise_field
@@ -30,18 +32,18 @@ from uda.synthesis.textures import noise_field
 VIOLET = (HE, BRIGHTFIELD)  # sets of mixed or other stains that may rightly pass for H&E
 # Each set's kinds of stain, its share of the real fields, and its µm a pixel if the shipped model must outline it.
 SETS = {
-    "tnbc:train": ((HE,), 8, None),
-    "nuinsseg:train": ((HE,), 18, None),
+    "tnbc:train": ((HE,), 10, None),
+    "nuinsseg:train": ((HE,), 14, None),
     "bbbc038:stained": (VIOLET, 6, None),
     "m2c:train": ((HE,), 20, 0.5),
-    "unlabelled:brecahad": ((HE,), 8, 0.25),
+    "unlabelled:brecahad": ((HE,), 16, 0.25),
     "unlabelled:pas": (VIOLET, 4, 0.5),
     "skimage": ((IHC,), 1, 0.5),
     "bbbc038:fluorescence": ((FLUORESCENCE,), 14, None),
     "bbbc039:train": ((FLUORESCENCE,), 6, None),
     "dapi:train": ((FLUORESCENCE,), 8, None),
 }
-SIDE, DRAWN = 288, 4000
+SIDE, DRAWN, SURE_SCORE = 288, 4000, 0.85
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,29 @@ class Field:
 
 
 def all_fields(data_root: Path | None) -> list[Field]:
-    """To be drawn from evenly: two fifths are real, and the rest are made from them or from nothing."""
+    """To be drawn from evenly: a third are real, and the rest are made from them or from nothing."""
     rng, real = np.random.default_rng(0), list[Field]()
     for name, (kinds, share, pixel_size) in SETS.items():
         fields = [each for each in _read(name, data_root, kinds, pixel_size) if each.diameter]
         real += [fields[index] for index in np.resize(rng.permutation(len(fields)), share * DRAWN // 140)]
-    return real + [field for _ in track(range(DRAWN), "Drawing fields") if (field := _made(rng, real)).diameter]
+    rendered = list(_rendered(rng, real))
+    made = (_made(rng, real + rendered) for _ in track(range(DRAWN), "Drawing fields"))
+    return real + rendered + [field for field in made if field.diameter]
+
+
+def _rendered(rng: np.random.Generator, real: list[Field]) -> Iterator[Field]:
+    """Large, sharp and vesicular nuclei, which the real sets lack: enlarged ones are always blurred."""
+    tissues = [each for each in real if each.kinds == (HE,) and min(each.labels.shape) > SIDE]
+    shapes, cfg = [Patch(each.pixels, each.labels) for each in tissues[::20]], load_config("stainteacher/nuclei")
+    cfg.SYNTHESIS.RENDERER.update(SOURCE_SHARE=0, SMEARS=0, DARKNESS=(0.5, 1.5), COVERAGE=(0.08, 0.5))
+    renderer = StainRenderer(cfg, shapes, [Patch(each.pixels[:512, :512].copy()) for each in tissues[::8]])
+    for _ in track(range(DRAWN // 4), "Rendering fields"):
+        diameter = log_uniform(rng, (18, 50))
+        cfg.SYNTHESIS.RENDERER.DIAMETERS = (0.8 * diameter, 1.2 * diameter)
+        patch = renderer.draw(rng, SIDE)
+        assert patch.labels is not None
+        if patch.labels.max() > 0:
+            yield Field(patch.pixels, patch.labels.clip(0), median_diameter(patch.labels), (HE,))
 
 
 def _read(name: str, data_root: Path | None, kinds: tuple[str, ...], pixel_size: float | None) -> Iterator[Field]:
@@ -82,11 +101,15 @@ def _read(name: str, data_root: Path | None, kinds: tuple[str, ...], pixel_size:
             light = Light(tuple(white_of(stored.reshape(-1, 3)).tolist()))
         pixels = light.apply(stored)
         if pixel_size:
-            labels = predictor.find_nuclei(prepared(pixels), pixel_size / PIXEL_SIZE_AT_40X).labels()
+            mosaic = predictor.find_nuclei(prepared(pixels), pixel_size / PIXEL_SIZE_AT_40X)
+            labels = mosaic.labels()
+            sure = (
+                labels * np.r_[False, mosaic.scores() > SURE_SCORE][labels]
+            )  # since fragments would make it too small
         else:
             assert sample.mask
-            labels = read_labels(sample.mask)
-        yield Field(pixels, labels, median_diameter(labels), kinds)
+            labels = sure = read_labels(sample.mask)
+        yield Field(pixels, labels, median_diameter(sure), kinds)
 
 
 def _made(rng: np.random.Generator, real: list[Field]) -> Field:

@@ -12,7 +12,7 @@ from uda.data.augmentation import augment
 from uda.data.patches import cut, log_uniform, pick, random_window
 from uda.imaging.images import resize
 from uda.imaging.light import ceiling_of, white_of
-from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, KINDS
+from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, IHC, KINDS, from_optical_density, optical_density
 from uda.imaging.survey import CROP, DIAMETERS, STRIDE, encoded
 from uda.objects.masks import grow, soft
 from uda.synthesis.artefacts import caption, ink_stroke, margin
@@ -54,11 +54,14 @@ class Views:
 
     def draw(self, rng: np.random.Generator, side: int) -> View:
         field = pick(rng, self.fields)
-        diameter = min(log_uniform(rng, (1, 140) if rng.random() < 0.65 else (4, 50)), 8 * field.diameter)
+        diameter = min(log_uniform(rng, (1, 140) if rng.random() < 0.5 else (5, 55)), 8 * field.diameter)
         tries = (self._zoomed(rng, field, diameter, side) for _ in range(3))
         both = max(tries, key=lambda each: each[..., 3].mean()) if diameter > side / 6 else next(tries)
         kinds = field.kinds
-        pixels, nuclei = np.ascontiguousarray(both[..., :3]), both[..., 3] / np.float32(255)
+        pixels, nuclei = (
+            _refocused(rng, both[..., :3].copy(), diameter / field.diameter),
+            both[..., 3] / np.float32(255),
+        )
         if (bare := rng.random()) < 0.25:
             section = soft(noise_field(rng, side, (15, 90), 2) > (rng.uniform(-1, 1.3) if bare > 0.07 else 9), 0.8)
             pixels, nuclei = cv2.blendLinear(pixels, np.full_like(pixels, 252), section, 1 - section), nuclei * section
@@ -66,7 +69,7 @@ class Views:
         if FLUORESCENCE in kinds:
             stored, white = _glowing(rng, ~pixels[..., 0], has_nuclei=bool(nuclei.any())), None
         else:
-            light = augment(pixels[None], rng.uniform(0.1, 0.6), rng)[0] / 255
+            light = augment(pixels[None], rng.uniform(0.1, 0.6 if IHC in kinds else 0.9), rng)[0] / 255
             if rng.random() < (0.5 if bare < 0.07 else 0.1):
                 stroke = ink_stroke(rng, side, (6, 150))
                 light, ink = light * np.exp(-stroke), stroke.max(axis=2) > 0.3
@@ -98,6 +101,19 @@ class Views:
             window = random_window(rng, other.pyramid[level].shape, piece, zoom * 2**level, 1.15)
             pieces.append(cut(other.pyramid[level], window, piece, pick(rng, [cv2.INTER_LINEAR, cv2.INTER_CUBIC])))
         return np.vstack([np.hstack(pieces[row::count]) for row in range(count)])[:side, :side]
+
+
+def _refocused(rng: np.random.Generator, pixels: np.ndarray, zoom: float) -> np.ndarray:
+    """Enlarged fields are sharpened and given grain, and reduced ones blurred, lest sharpness tell the scale."""
+    if rng.random() < 0.35:
+        return pixels
+    if zoom < 0.7 and rng.random() < 0.6:
+        return cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.4, 1.1))
+    blurred = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.8, 2) * np.clip(zoom, 0.7, 2.5))
+    strength = rng.uniform(0.3, 1.8)
+    density = optical_density(cv2.addWeighted(pixels, 1 + strength, blurred, -strength, 0))
+    grain = 1 + np.float32(rng.uniform(0, 0.12) * min(zoom, 1.5)) * noise_field(rng, len(pixels), (1.5, 4.5), 2)
+    return from_optical_density(density * grain[..., None])
 
 
 def _size(diameter: float | None) -> np.ndarray:

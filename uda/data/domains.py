@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from uda.data.patches import Patch
@@ -13,14 +14,16 @@ from uda.datasets.fields import labels_of, raster_in
 from uda.datasets.samples import Dataset, ImageSet, LabelReader, Sample
 from uda.errors import UserError
 from uda.imaging.calibration import Calibration, Given
+from uda.imaging.evidence import likely_nuclei
 from uda.imaging.images import Window, resize, resize_labels
 from uda.imaging.rasters import Raster, open_raster
 from uda.imaging.tissue import stained
 from uda.io.reading import reading as reading_file
-from uda.objects.masks import median_diameter
+from uda.objects.masks import IGNORE, grow, median_diameter
 
 CACHE_BYTES = 3 * 2**30
 TILE = 512
+LEAST_NUCLEUS = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,15 @@ class Reading:
     square: int | None = None  # semantic models see each whole image at this size
     zoom_of: Callable[[Calibration], float] | None = None  # in place of `zoom` and `pixel_size`
     diameter: float = 0.0  # likewise: each labelled image is scaled to this median object
+    ignores_unlabelled: bool = False  # stained blobs with no label are ignored, not taught as background
+
+    def at(self, pixel_size: float | None) -> "Reading":
+        """For a part of a dataset that has a pixel size of its own, where each image is scaled apart."""
+        return (
+            replace(self, given=replace(self.given, pixel_size=self.given.pixel_size or pixel_size))
+            if self.zoom_of
+            else self
+        )
 
     def open(self, path: Path) -> tuple[Raster, float]:
         raster = open_raster(path, self.given)
@@ -54,6 +66,7 @@ class LabelledImages(Sequence[Patch]):
     def __init__(self, dataset: Dataset, reading: Reading, read_labels: LabelReader) -> None:
         self.samples, self.reading, self.read_labels = dataset.samples, reading, read_labels
         self._cache: dict[int, Patch] = {}
+        self._first = {sample: index for index, sample in reversed(list(enumerate(self.samples)))}  # of its repeats
         self._cached_bytes = 0
         self._fields: dict[Path | None, list[int]] = defaultdict(list)
         for index, sample in enumerate(self.samples):
@@ -63,6 +76,7 @@ class LabelledImages(Sequence[Patch]):
         return len(self.samples)
 
     def __getitem__(self, index: Any) -> Any:
+        index = self._first[self.samples[index]]
         if index in self._cache:
             return self._cache[index]
         path = self.samples[index].image
@@ -83,15 +97,19 @@ class LabelledImages(Sequence[Patch]):
         if self.reading.diameter and labels.max() > 0:
             zoom = min(self.reading.diameter / median_diameter(labels), 4)
         pixels = self.reading.shown(raster, raster.whole(zoom))
-        return Patch(pixels, resize_labels(labels.astype(np.int32), *pixels.shape[:2]), place=(sample.image, window))
+        labels = resize_labels(labels.astype(np.int32), *pixels.shape[:2])
+        if self.reading.ignores_unlabelled and not raster.calibration.light.fluorescent:
+            suspect = likely_nuclei(pixels, raster.calibration.stains) & ~grow(labels > 0, 3)
+            wide = cv2.morphologyEx(suspect.view(np.uint8), cv2.MORPH_OPEN, LEAST_NUCLEUS)
+            labels[grow(wide, 4) & (labels == 0)] = IGNORE
+        return Patch(pixels, labels, place=(sample.image, window))
 
 
 def load_unlabelled(images: ImageSet, reading: Reading, most_pixels: int) -> list[Patch]:
     """Whole images while they fit in `most_pixels`; beyond that, tiles of tissue drawn evenly from each file."""
     if images.parts:
-        return [
-            patch for part in images.parts for patch in load_unlabelled(part, reading, most_pixels // len(images.parts))
-        ]
+        share = most_pixels // len(images.parts)
+        return [patch for part in images.parts for patch in load_unlabelled(part, reading.at(part.pixel_size), share)]
     rng = np.random.default_rng(0)
     most_files = max(1, most_pixels // (reading.square or TILE // 2) ** 2)
     paths = [images.images[index] for index in rng.permutation(len(images.images))[:most_files]]

@@ -116,6 +116,11 @@ def _for_testing(pixel_size: float | None = None) -> Callable[[Path], Splits]:
     return lambda folder: dict.fromkeys(("test", "all"), replace(read_folder(folder), pixel_size=pixel_size))
 
 
+def _unlabelled(folder: Path) -> Splits:
+    sizes = {"brecahad": PIXEL_SIZE_AT_40X, "pas": 2 * PIXEL_SIZE_AT_40X}
+    return {split: replace(found, pixel_size=sizes.get(split)) for split, found in _by_folder(*sizes)(folder).items()}
+
+
 def _bbbc038(folder: Path) -> Splits:
     splits = _by_folder("fluorescence", "stained")(folder)
     if (masks := folder / "stained_masks").is_dir() and "stained" in splits:
@@ -137,7 +142,7 @@ NAMED: dict[str, Callable[[Path], Splits]] = {
     "nuinsseg": _by_folder("train", "test"),
     "polyp": _polyp,
     "tnbc": _tnbc,
-    "unlabelled": _by_folder("brecahad", "pas"),
+    "unlabelled": _unlabelled,
 }
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -58,12 +59,12 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
         light = Light((ceiling,) * len(planes.channels))
         return planes, Calibration(light=light, stains=Stains(BRIGHTFIELD), pixel_size=pixel_size)
 
-    ground = survey.ground_of(planes.overview, _white(planes.overview), ceiling).max(axis=2)
+    ground = survey.ground_of(planes.overview, _white(planes.overview, ceiling), ceiling)
     usable = cv2.dilate(ground, np.ones((survey.STRIDE + 1,) * 2, np.uint8)) < 255 * (1 - SURE)
     usable |= not usable.any()
     places = survey.busy_places(planes, usable, survey.PLACES)
     sample, in_sample = _sample(planes, usable, places)
-    white = _white(sample, in_sample)
+    white = _white(sample, ceiling, in_sample)
     judged = survey.judge(planes, places, white, ceiling)
     kind, doubts = _kind(judged, modality, given.stain)
     has_nuclei = judged.has_nuclei > 0.5
@@ -142,8 +143,11 @@ def _thinned(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
     return values.reshape(-1, values.shape[2]) if kept is None or kept.all() or not kept.any() else values[kept]
 
 
-def _white(pixels: np.ndarray, usable: np.ndarray | None = None) -> np.ndarray:
-    return white_of(_thinned(pixels, usable))
+def _white(pixels: np.ndarray, ceiling: float, usable: np.ndarray | None = None) -> np.ndarray:
+    """Pure white is a scanner's padding, or glass that was overexposed, and then the pixels beside it come close."""
+    values = _thinned(pixels, usable)
+    unclipped = np.flatnonzero(reduce(np.minimum, values.T) < ceiling)
+    return white_of(values.take(unclipped, axis=0) if 0 < len(unclipped) < len(values) else values)
 
 
 def _kind(judged: survey.Judgement, modality: str, stain: str) -> tuple[str, tuple[str, ...]]:

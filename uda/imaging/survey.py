@@ -1,7 +1,7 @@
 """The survey network, which judges what cannot be measured: what lies where, the kind of stain, and the scale."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,10 +53,23 @@ def _network() -> OnnxNetwork:
 
 
 def ground_of(overview: np.ndarray, white: np.ndarray, ceiling: float) -> np.ndarray:
-    """For each pixel, the probability that it is ink, and that it is nothing: (H, W, 2), from 0 to 255."""
+    """For each pixel, the probability that it is ink or nothing, from 0 to 255."""
     maps = _network().run(padded(encoded(overview, white, ceiling), GRID)[None], threads=1)[0]
-    cells = cv2.convertScaleAbs(cv2.merge(softmax(maps[GROUND], axis=0)[INK:]), alpha=255)
-    return cv2.resize(cells, None, fx=STRIDE, fy=STRIDE)[: overview.shape[0], : overview.shape[1]]
+    sites = cv2.convertScaleAbs(1 - softmax(maps[GROUND], axis=0)[SPECIMEN], alpha=255)
+    ground = cv2.resize(sites, None, fx=STRIDE, fy=STRIDE)[: overview.shape[0], : overview.shape[1]]
+    for shade in (0, ceiling) if sites.max() > 127 else ():
+        ground = _spread(ground, reduce(np.logical_and, (plane == shade for plane in cv2.split(overview))))
+    return ground
+
+
+def _spread(ground: np.ndarray, is_blank: np.ndarray) -> np.ndarray:
+    """The middle of a wide margin is out of the network's sight, so each blank area is judged by its rim."""
+    if not is_blank.any():
+        return ground
+    count, areas = cv2.connectedComponents(is_blank.view(np.uint8), connectivity=4)
+    rim = is_blank & (cv2.erode(is_blank.view(np.uint8), np.ones((4 * STRIDE + 1,) * 2, np.uint8)) == 0)
+    is_nothing = np.bincount(areas[rim], ground[rim] - 127.5, count) > 0
+    return np.where(is_nothing[areas], np.uint8(255), ground)
 
 
 def busy_places(planes: Planes, usable: np.ndarray, count: int) -> list[tuple[int, int]]:
@@ -67,8 +80,8 @@ def busy_places(planes: Planes, usable: np.ndarray, count: int) -> list[tuple[in
     weights = np.cumsum(
         np.maximum(detail - 1.5 * np.quantile(detail, 0.25), 0) + 1e-12 * (1 + detail.max()), dtype=float
     )
-    cells = np.unravel_index(np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1]), detail.shape)
-    places = (np.column_stack(cells) + 0.5) * np.divide(planes.shape, detail.shape)
+    drawn = np.unravel_index(np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1]), detail.shape)
+    places = (np.column_stack(drawn) + 0.5) * np.divide(planes.shape, detail.shape)
     return [(y, x) for y, x in places.astype(int).tolist()]
 
 
@@ -109,9 +122,10 @@ def pooled(kinds: np.ndarray, sizes: np.ndarray, halvings: np.ndarray) -> Judgem
     evidence, weights, surest = np.zeros(len(candidates)), 0.0, 0.0
     for halving in np.unique(halvings):
         own, weight = sizes[halvings == halving, :-1].sum(axis=0) + 1e-6, presence[halvings == halving].max()
+        surest, weight = max(surest, weight), weight * np.sqrt(np.mean(halvings == halving))
         evidence += weight * np.log(own / own.sum() + 0.003)[(candidates - 2 * halving).clip(0, len(DIAMETERS) - 1)]
-        weights, surest = weights + weight, max(surest, weight)
-    belief = softmax(evidence / max(1, np.sqrt(weights)))
+        weights += weight
+    belief = softmax(2 * evidence / weights)
     near = belief * (np.abs(candidates - belief.argmax()) <= 2)
     middle = near @ candidates / near.sum()
     spread = np.sqrt(belief @ np.square(candidates - middle)) / 2

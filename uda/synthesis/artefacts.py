@@ -25,6 +25,12 @@ def _band(rng: np.random.Generator, size: int, half_widths: tuple[float, float])
     return np.abs(across + rng.uniform(-0.5, 0.5) * size) < log_uniform(rng, half_widths)
 
 
+def _has_eosin(density: np.ndarray) -> bool:
+    """Where there is none, a red or brown disc is a nucleus that DAB or a red dye has stained."""
+    red, green, blue, _ = cv2.mean(density)
+    return green > 1.2 * max(red, blue)
+
+
 def _glass(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
     return np.full_like(density, rng.uniform(0, 0.12)), 0 * labels
 
@@ -58,11 +64,14 @@ def _dust(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> 
     for _ in range(rng.integers(2, 8)):
         corners = rng.uniform(0, len(labels), 2) + rng.normal(0, log_uniform(rng, (2.5, 10)), (rng.integers(4, 9), 2))
         cv2.fillPoly(specks, [corners.astype(np.int32)], 1)
+        cv2.circle(specks, rng.integers(len(labels), size=2).tolist(), int(rng.integers(1, 5)), 1, cv2.FILLED)
     depth = soft(specks, rng.uniform(0.2, 1.2)) * log_uniform(rng, (1.5, 5))
     return density + tinted(depth, varied(rng, np.ones(3), 0.08)), labels * (specks == 0)
 
 
 def _red_cells(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
+    if not _has_eosin(density):
+        return _darkened(rng, density, labels)
     cells, middle = np.zeros(labels.shape, np.float32), rng.uniform(0, len(labels), 2)
     for _ in range(rng.integers(2, 16)):
         centre, width = (middle + rng.normal(0, 25, 2)).tolist(), rng.uniform(14, 26)
@@ -80,8 +89,9 @@ def _membranes(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray
 
 def _pigment(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
     """Granules of melanin or haemosiderin, which may lie over nuclei."""
-    size, grain = len(labels), log_uniform(rng, (2.5, 10))
-    clumps = rng.uniform(0, 0.8) * noise_field(rng, size, (15, 50), 2)
+    size, is_pink = len(labels), _has_eosin(density)
+    grain = log_uniform(rng, (3, 10) if is_pink else (2, 4))
+    clumps = rng.uniform(0, 0.8) * is_pink * noise_field(rng, size, (15, 50), 2)
     granules = noise_field(rng, size, (grain, grain), 1.5) + clumps > rng.uniform(1.1, 2.1)
     return density + tinted(
         soft(granules, rng.uniform(0.6, 1.3)), varied(rng, PIGMENT) * log_uniform(rng, (0.6, 1.8))
@@ -106,6 +116,15 @@ def _foci(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> 
     inside = labels > 0
     gain = 1 - soft(inside) * rng.uniform(0, 0.5) + soft(spots & inside, rng.uniform(0.6, 1.2)) * rng.uniform(0.5, 2.5)
     return density * cv2.merge([gain.astype(np.float32)] * 3), labels
+
+
+def _darkened(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
+    """Nuclei that are overstained or overexposed until they are even and black. They are still nuclei."""
+    chosen = (rng.random(max(labels.max(), 0) + 1) < rng.uniform(0.2, 1))[labels.clip(0)] & (labels > 0)
+    cover = np.minimum(soft(chosen, rng.uniform(0.7, 1.4)) ** rng.uniform(1, 3), 0.995)
+    return density + tinted(
+        -np.log1p(-cover) * np.float32(rng.uniform(0.3, 1.2)), varied(rng, np.ones(3), 0.05)
+    ), labels
 
 
 def caption(rng: np.random.Generator, size: int, heights: tuple[float, float]) -> np.ndarray:
@@ -152,7 +171,7 @@ def _noise(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) ->
 
 ARTEFACTS: list[Callable[[np.random.Generator, np.ndarray, np.ndarray], Layers]] = [
     *(_ink, _ink, _fold, _dust, _dust, _red_cells, _red_cells, _membranes, _noise, _noise),
-    *(_pigment, _pigment, _vacuoles, _vacuoles, _foci, _foci, _graphics, _graphics),
+    *(_pigment, _pigment, _vacuoles, _vacuoles, _foci, _foci, _darkened, _darkened, _graphics, _graphics),
 ]
 # Those that a specimen itself may have, and that hide no nucleus.
 IN_TISSUE = [_red_cells, _pigment, _pigment, _vacuoles, _foci]

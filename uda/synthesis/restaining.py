@@ -34,8 +34,10 @@ def browned(rng: np.random.Generator, patch: Patch, colour: np.ndarray) -> Patch
     strengths = np.exp(rng.uniform(np.log(0.8), np.log(7), count)) * (rng.random(count) < rng.uniform(0.1, 0.8))
     strengths[0] = 0
     grain = np.exp(rng.uniform(0.05, 0.45) * noise_field(rng, len(labels), (1.5, 5), 1))
+    if rng.random() < 0.4:  # Ki-67 often lies in clumps, with clear gaps between them
+        grain *= np.exp(rng.uniform(0.4, 1.0) * noise_field(rng, len(labels), (3.5, 9), 1.5).clip(-3, 1))
     cover, own = soft(strengths[labels] > 0), cv2.transform(density, np.ones((1, 3)))
-    brown = soft(strengths[labels], rng.uniform(0.7, 1.6)) * grain * 0.6 + cover * own * 0.5
+    brown = (soft(strengths[labels], rng.uniform(0.7, 1.8)) * 0.6 + cover * own * 0.5) * grain
     kept = cv2.merge([1 - cover * np.float32(rng.uniform(0.4, 0.95))] * 3)
     return Patch(from_optical_density(density * kept + tinted(brown, colour / colour.sum())), patch.labels)
 

@@ -34,6 +34,8 @@ def drawn_smear(rng: np.random.Generator, size: int, diameter: float) -> Patch:
     mottle = rng.uniform(0.03, 0.2) * noise_field(rng, size, (diameter / 2, 2 * diameter), 4)
     grain = rng.uniform(0.02, 0.15) * noise_field(rng, size, (1.5, 4), 2)
     debris = soft(noise_field(rng, size, (2, 0.3 * diameter + 2), 1.5) > rng.uniform(2, 3.5)) * rng.uniform(0.1, 0.8)
+    mucus = soft(noise_field(rng, size, (0.5 * diameter, 1.5 * diameter), 3) + 3 * grain > rng.uniform(1.8, 3), 1.5)
+    density += tinted(mucus, np.full(3, depth * rng.uniform(0.1, 0.5)))
     density = cv2.GaussianBlur(density, (0, 0), rng.uniform(0.6, 1.6)) * cv2.merge([np.exp(mottle + grain)] * 3)
     darkness = np.exp(rng.normal(np.log(log_uniform(rng, (0.5, 1.8))), 0.35, labels.max() + 1)) * np.sign(
         np.arange(labels.max() + 1)

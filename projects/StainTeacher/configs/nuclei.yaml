@@ -2,23 +2,30 @@
 _BASE_: dense.yaml
 DATA:
   SOURCE: "nuinsseg:train+tnbc:train+tnbc:train+tnbc:train+tnbc:train+tnbc:train+bbbc038:stained\
-    +dapi:train+dapi:train+dapi:train+dapi:train+bbbc038:fluorescence+bbbc039:train"
-  TARGET: "m2c:train+unlabelled:all+formats/cmu-1-small-region.svs+skimage"
+    +dapi:train+dapi:train+dapi:train+dapi:train+dapi:train+dapi:train+dapi:train+dapi:train+dapi:train+dapi:train\
+    +bbbc038:fluorescence+bbbc039:train"
+  TARGET: "m2c:train+unlabelled:brecahad+unlabelled:pas+formats/cmu-1-small-region.svs+skimage"
   DOTTED: "m2c:train"
   STAIN: any
-  TARGET_MEGAPIXELS: 120
-INPUT: {SOURCE_DIAMETER: 25, SOURCE_SCALES: [0.45, 1.6], RESTAINING: 0.35, RECOLOURING: 0.25, ARTEFACTS: 0.2}
+  TARGET_MEGAPIXELS: 400
+INPUT:
+  IGNORE_UNLABELLED: true
+  SOURCE_DIAMETER: 25
+  SOURCE_SCALES: [0.45, 1.6]
+  RESTAINING: 0.35
+  RECOLOURING: 0.2
+  ARTEFACTS: 0.22
 SYNTHESIS:
-  RENDERER: {SOURCE_SHARE: 0.65, SMEARS: 0.2, ODD_SHAPES: 0.25, DIAMETERS: [9, 50], DARKNESS: [0.6, 2.0]}
+  RENDERER: {SOURCE_SHARE: 0.6, SMEARS: 0.17, ODD_SHAPES: 0.25, DIAMETERS: [9, 50], DARKNESS: [0.6, 2.0]}
 TEACHER:
-  ROUNDS: 8
-  START: 0.08
-  KEEP_SCORES: [0.6, 0.65]
-  DOUBT_SCORES: [0.25, 0.3]
-  MASK_THRESHOLD: 0.55
+  ROUNDS: 6
+  START: 0.1
+  KEEP_SCORES: [0.62, 0.72]
+  DOUBT_SCORES: [0.25, 0.4]
+  MASK_THRESHOLD: 0.58
   SCALES: [0.7, 1.6]
   PASTING: 0.5
   DECOYS: 0.3
   SMOOTH_OUTLINES: true
-TEST: {SCORE_THRESHOLD: 0.55, MASK_THRESHOLD: 0.55}
-SOLVER: {MAX_ITER: 30000, SOURCE_IMAGES: 9, TARGET_IMAGES: 7}
+TEST: {SCORE_THRESHOLD: 0.65, MASK_THRESHOLD: 0.55}
+SOLVER: {MAX_ITER: 26000, SOURCE_IMAGES: 9, TARGET_IMAGES: 7}

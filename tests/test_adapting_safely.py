@@ -1,0 +1,80 @@
+"""What keeps adapting from doing harm: its guard, its schedule, the check of corrections, and dots."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+from helpers import save
+from label_writers import box, text
+
+import uda
+from uda.data.dots import Dots
+from uda.data.patches import Patch
+from uda.datasets.named import find_dataset
+from uda.datasets.phantom import stained_phantom
+from uda.objects.masks import IGNORE
+from uda.objects.nuclei import Nuclei
+from uda.objects.runs import Runs
+from uda.pipeline.comparison import harms, new_mistakes
+from uda.results.corrections import write_corrections
+
+
+def discs(centres, values=None):
+    labels = np.zeros((200, 400), np.int32)
+    for index, centre in enumerate(centres):
+        cv2.circle(labels, centre, 9, values[index] if values else index + 1, cv2.FILLED)
+    return labels
+
+
+def test_the_guard_counts_false_and_merged_nuclei():
+    row = [(20 + 18 * index, 40) for index in range(20)]
+    tiles = [Patch(np.where(discs(row)[..., None] > 0, (80, 40, 120), (245, 225, 240)).astype(np.uint8))]
+
+    def mistakes(after):
+        return new_mistakes(tiles, *([Nuclei(Runs.of(each), np.ones(each.max()))] for each in (discs(row), after)))
+
+    assert mistakes(discs(row)) == {"false": 0, "merged": 0}
+    invented = mistakes(discs(row + [(x, 150) for x, _ in row[:10]]))
+    joined = mistakes(discs(row, [1, 1, 2, 2, 3, 3, 4, 4, *range(5, 17)]))
+    assert (invented, joined) == ({"false": pytest.approx(1 / 3), "merged": 0}, {"false": 0, "merged": 0.4})
+    assert [harms({"pale": 0.9}, each) for each in (invented, joined)] == [
+        ["outlined what holds no stain"],
+        ["merged nuclei"],
+    ]
+
+
+def test_one_small_crop_gets_a_short_schedule_and_leaves_the_model_as_good(tmp_path):
+    pixels, labels = stained_phantom(np.random.default_rng(0), 400)
+    uda.train(tmp_path / "run", target=save(tmp_path / "crop.png", pixels[:96, :96]), target_pixel_size=0.25)
+    assert json.loads((tmp_path / "run/training/stage.json").read_text())["result"]["steps"] < 10
+    before, after = (
+        uda.evaluate(labels, uda.load(each).predict(pixels))["aji"] for each in ("nuclei", tmp_path / "run")
+    )
+    assert after > before - 0.01
+
+
+def test_corrections_that_leave_most_nuclei_out_are_named_before_training(cli, tmp_path):
+    pixels, labels = stained_phantom(np.random.default_rng(0), 300)
+    for name, kept in (("whole", labels), ("few", labels * (labels <= 8))):
+        write_corrections(tmp_path / name, "a", pixels, kept, [np.array(box(10, 10, 290, 290))], 0.25, False)
+    sheet = ("--sheet", tmp_path / "sheet.png")
+    assert "No problems" in cli("data", "check", tmp_path / "whole", *sheet)
+    assert "are not outlined" in cli("data", "check", tmp_path / "few", *sheet, status=1)
+    command = ("train", "--labelled", tmp_path / "few", "--output", tmp_path / "run", "--schedule", 0.001)
+    assert "are not outlined" in cli(*command, status=1)
+    assert not (tmp_path / "run").exists()
+    cli(*command, "DATA.CHECK_LABELLED", False)
+
+
+def test_dots_tell_the_teacher_what_it_missed_invented_and_merged(tmp_path):
+    image = save(tmp_path / "images/a.png", np.zeros((100, 200), np.uint8))
+    dots = [[10, 10], [30, 10], [88, 10], [92, 10], [110, 10]]  # at half the scale of the labels
+    text(tmp_path / "masks/a.geojson", {"type": "MultiPoint", "coordinates": dots})
+    places = [(20 + 40 * index, 20) for index in range(6)]
+    detections = discs(places[:5])  # sure, unsure, sure, unsure, and one over two dots
+    labels = np.where(np.isin(detections, (2, 4)), IGNORE, detections)
+    patch = Patch(np.zeros((200, 400, 3), np.uint8), place=(image, (0, 0, 100, 200)))
+    revised = Dots(find_dataset(str(tmp_path))).over(patch, labels, detections)
+    assert [revised[y, x] for x, y in places] == [1, 2, IGNORE, 0, IGNORE, IGNORE]
+    assert not revised[60:].any()
