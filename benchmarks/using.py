@@ -50,7 +50,7 @@ def images_command(model: str, count: int, formats: str = "labels") -> Work:
     return _predicting(model, scratch, "images", "--format", formats)
 
 
-def slide_command(model: str, side: int) -> Work:
+def slide_command(model: str, side: int, *options: str) -> Work:
     scratch = tempfile.TemporaryDirectory()
     write_slide(Path(scratch.name) / "slide.svs", side)
-    return _predicting(model, scratch, "slide.svs", "--format", "summary,geojson,csv")
+    return _predicting(model, scratch, "slide.svs", "--format", "summary,geojson,csv", *options)

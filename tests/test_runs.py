@@ -8,7 +8,7 @@ from scipy.ndimage import binary_fill_holes
 from skimage.measure import label, regionprops_table
 from skimage.segmentation import find_boundaries
 
-from uda.measure.rows import shapes_of
+from uda.measure.shapes import shapes_of
 from uda.objects.masks import renumber
 from uda.objects.nuclei import Mosaic, Nuclei
 from uda.objects.outlines import trace
@@ -58,9 +58,10 @@ def test_outlines_are_valid_polygons_of_the_filled_objects(ragged):
 def test_measurements_are_regionprops(ragged):
     objects = label(ragged, connectivity=1)
     ours = shapes_of(Nuclei(Runs.of(objects).shifted(0, 400_000), np.ones(objects.max())), 0.5)
-    names = ["area", "centroid", "axis_major_length", "axis_minor_length"]
+    names = ["area", "centroid", "axis_major_length", "axis_minor_length", "solidity"]
     expected = regionprops_table(objects, properties=names)
     assert np.allclose(ours["area_um2"], expected["area"] / 4)
+    assert np.allclose(ours["solidity"], expected["solidity"])
     assert np.allclose(ours["x_px"] - 400_000.5, expected["centroid-1"])
     assert np.allclose(ours["major_axis_px"], expected["axis_major_length"], atol=1e-3)
     assert np.allclose(ours["minor_axis_px"], expected["axis_minor_length"], atol=1e-3)

@@ -105,7 +105,9 @@ def test_the_table_has_the_columns_of_all_its_rows(predict, monkeypatch):
     monkeypatch.setattr(Tally, "rows", lambda tally: [row | {"remark": "=1"} for row in rows(tally)])
     predict("in/a.png", "--stain", "he")
     predict("in/b.png", "--positive", 0.3)
-    assert lines()[0].endswith(",nuclei_per_mm2,positive,percent_positive,remark,options")
+    assert lines()[0].endswith(
+        ",nuclei_per_mm2,positive,percent_positive,hotspot_percent_positive,stain,diameter_px,remark,warning,options"
+    )
     assert ",,,'=1," in lines()[1]
 
 

@@ -9,7 +9,7 @@ import typer
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks import peers, scaling, using
+from benchmarks import measuring, peers, scaling, using
 from benchmarks.harness import Row, measure
 from uda.console import console
 from uda.loading import model_file
@@ -42,6 +42,30 @@ def using_rows(model: str) -> dict[str, Row]:
             "That slide on one core, then on two", partial(slide, 8000), partial(slide, 8000), 3, cores=(1, 2)
         ),
         "slide-50k": Row("That slide, then one of 50,000² px", partial(slide, 8000), partial(slide, 50_000), 1, 1, 0),
+        "slide-cells": Row(
+            "That slide, then with --cells 5",
+            partial(slide, 8000),
+            partial(slide, 8000, "--cells", "5"),
+            3,
+            cores=ONE_CORE,
+        ),
+        "slide-cells-50k": Row(
+            "That slide with --cells 5, then one of 50,000² px",
+            partial(slide, 8000, "--cells", "5"),
+            partial(slide, 50_000, "--cells", "5"),
+            1,
+            1,
+            0,
+        ),
+        "measure": Row(
+            "Cells and their table for 4000² px of 10 channels: scikit-image, then `uda measure`",
+            measuring.scikit_image,
+            measuring.ours,
+            1,
+            1,
+            0,
+            cores=ONE_CORE,
+        ),
         "start": Row("Importing torch, then `uda predict` of 512² px", using.importing_torch, partial(images, 1)),
         "batch-10x": Row(
             "Summary, GeoJSON and CSV of 100 images, then of 1,000",

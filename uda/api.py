@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from uda.results.models import Model
+    from uda.results.options import Options
+    from uda.segment.predictor import Predictor
 
 
 def load(
@@ -45,10 +47,6 @@ def predict(
     output: str | Path,
     formats: str | Sequence[str] = "labels",
     *,
-    region: str | Path | None = None,
-    channel: str | int | None = None,
-    white: str | Sequence[float] | None = None,
-    stain_vectors: str | Path | None = None,
     device: str = "auto",
     tile: int | None = None,
     views: int | None = None,
@@ -56,7 +54,7 @@ def predict(
     data_root: str | Path | None = None,
     overwrite: bool = False,
     scheduler: str | None = None,
-    **options: float | None,
+    **options: Any,
 ) -> None:
     """`uda predict`: segment many files into a folder. If any fails, the others are done before UserError is raised.
 
@@ -64,34 +62,74 @@ def predict(
         model: As `load` takes it, with its `device`, `tile`, `views` and `stain`.
         inputs: Images, slides, folders or named datasets.
         output: The folder to write.
-        formats: Any of labels, geojson, csv, parquet, summary, coco, overlay and probability.
-        region: A GeoJSON file for all inputs, or a folder with one named after each.
+        formats: Any of labels, geojson, csv, parquet, h5ad, summary, coco, overlay and probability.
         data_root: Where named datasets lie; else $UDA_DATA.
         overwrite: Also replace outputs that were edited or are foreign.
         scheduler: The address of a Dask scheduler, whose workers see the same files.
-        channel, white, stain_vectors: As a model's `segment` takes them.
-        **options: Likewise `pixel_size`, `diameter`, `positive` and `min_score`.
+        **options: As a model's `segment` takes them: `pixel_size`, `diameter`, `channel`, `white`, `stain_vectors`,
+            `positive`, `positive_in`, `cells`, `cell_channels`, `min_area`, `min_score`, `pattern` and `region`, which
+            may also be a folder with a GeoJSON file named after each input.
     """
-    from uda import cluster
-    from uda.batch.prediction import Runner, predict_files, run_here
     from uda.loading import load_predictor
-    from uda.results.folder import OutputFolder, format_list
     from uda.results.options import Options
     from uda.segment.card import SHIPPED_NAME
 
-    asked = Options.of(channel=channel, white=white, stain_vectors=stain_vectors, region=region, **options)
+    asked = Options.of(labels=None, **options)
     predictor = load_predictor(
         model, "cpu" if scheduler else device, tile, views, stain, int(os.environ.get("LOCAL_RANK", 0))
     )
+    place = model if model == SHIPPED_NAME else predictor.file
+    for_workers = dict(model=place, device=device, tile=tile, views=views, stain=stain)
+    _run_batch(predictor, for_workers, asked, inputs, output, formats, data_root, overwrite, scheduler)
+
+
+def measure_labels(
+    inputs: str | Path | Sequence[str | Path],
+    labels: str | Path,
+    output: str | Path,
+    formats: str | Sequence[str] = "summary,csv",
+    *,
+    stain: str | None = None,
+    data_root: str | Path | None = None,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    **options: Any,
+) -> None:
+    """`uda measure`: all that `predict` does after it has found the nuclei, for labels from any tool.
+
+    Args:
+        labels: A folder with a label file named after each input, such as one that `predict` wrote; or one file.
+        inputs, output, formats, stain, data_root, overwrite, scheduler, **options: As `predict` takes them, but for
+            `min_score`.
+    """
+    from uda.results.given_labels import NoModel
+    from uda.results.options import Options
+
+    asked, for_workers = Options.of(labels=Path(labels), min_score=None, **options), dict(model=None, stain=stain)
+    _run_batch(NoModel(stain), for_workers, asked, inputs, output, formats, data_root, overwrite, scheduler)
+
+
+def _run_batch(
+    predictor: Predictor,
+    for_workers: dict[str, Any],
+    options: Options,
+    inputs: str | Path | Sequence[str | Path],
+    output: str | Path,
+    formats: str | Sequence[str],
+    data_root: str | Path | None,
+    overwrite: bool,
+    scheduler: str | None,
+) -> None:
+    from uda import cluster
+    from uda.batch.prediction import Runner, predict_files, run_here
+    from uda.results.folder import OutputFolder, format_list
+
     run: Runner = cluster.run_under_torchrun if int(os.environ.get("WORLD_SIZE", 1)) > 1 else run_here
     if scheduler:
-        place = model if model == SHIPPED_NAME else predictor.file
-        run = partial(
-            cluster.run_on_dask, scheduler, dict(model=place, device=device, tile=tile, views=views, stain=stain)
-        )
+        run = partial(cluster.run_on_dask, scheduler, for_workers)
     specs = [str(inputs)] if isinstance(inputs, str | Path) else list(map(str, inputs))
-    folder = OutputFolder(Path(output), format_list(formats), asked.settings_key(predictor), overwrite)
-    predict_files(predictor, specs, folder, asked, Path(data_root) if data_root else None, run)
+    folder = OutputFolder(Path(output), format_list(formats), options.settings_key(predictor), overwrite)
+    predict_files(predictor, specs, folder, options, Path(data_root) if data_root else None, run)
 
 
 def evaluate(

@@ -13,6 +13,7 @@ from uda.batch.prediction import Batch, Outcome, run_here
 from uda.console import say
 from uda.errors import UserError, require_extra
 from uda.loading import load_predictor
+from uda.results.given_labels import NoModel
 from uda.segment.predictor import Predictor
 
 CONNECT_SECONDS = 20
@@ -40,7 +41,10 @@ def run_on_dask(
     except (OSError, ValueError) as error:
         raise UserError(f"No Dask scheduler answers at {address}: {error}") from error
     # Workers have other working directories.
-    batch = replace(batch, output=replace(batch.output, path=batch.output.path.absolute()))
+    options = replace(
+        batch.options, stain_vectors=batch.options.stain_vectors and batch.options.stain_vectors.absolute()
+    )
+    batch = replace(batch, output=replace(batch.output, path=batch.output.path.absolute()), options=options)
     with client:
         say(f"{len(files):,} inputs go to {address}, which has {len(client.nthreads())} workers now")
         shared = client.submit(tuple, (batch, model), pure=False)
@@ -54,7 +58,9 @@ def run_on_dask(
 
 
 def _absolute(file: Input) -> Input:
-    return replace(file, path=file.path.absolute(), regions=tuple(path.absolute() for path in file.regions))
+    regions, labels = (tuple(path.absolute() for path in paths) for paths in (file.regions, file.labels))
+    parts = file.parts._replace(channel_files=tuple((name, path.absolute()) for name, path in file.parts.channel_files))
+    return replace(file, path=file.path.absolute(), regions=regions, labels=labels, parts=parts)
 
 
 def _attempt(file: Input, shared: tuple[Batch, dict[str, Any]]) -> Outcome:
@@ -66,6 +72,6 @@ def _attempt(file: Input, shared: tuple[Batch, dict[str, Any]]) -> Outcome:
 
 
 @lru_cache(maxsize=64)
-def _load(thread: int, settings: str, model: str | Path, **options: Any) -> Predictor:
+def _load(thread: int, settings: str, model: str | Path | None, **options: Any) -> Predictor:
     """Once for each thread, since not every model can be shared."""
-    return load_predictor(model, **options)
+    return NoModel(**options) if model is None else load_predictor(model, **options)

@@ -3,17 +3,21 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+from uda.batch.label_files import label_files
 from uda.console import say
 from uda.datasets.named import find_dataset
 from uda.datasets.pairing import MASK_ENDING, as_text, stem_of
 from uda.errors import UserError, raise_problems
 from uda.imaging.readers import image_names, locate
 from uda.io.listing import list_files, list_folders
+from uda.objects.annotations.coco import coco_images
+from uda.provenance.digests import input_digest
 from uda.provenance.records import written_into
+from uda.results.patterns import Parts, Pattern
 
 # How Bio-Formats, and so QuPath, calls an image by its place in a file, and the number of the first.
 NUMBERED_SERIES = {r"(?:scene|.*\.czi) ?#(\d+)": 1, r".*\(series (\d+)\)": 1, r"scanregion(\d+)": 0}
@@ -26,9 +30,22 @@ class Input:
     path: Path
     pixel_size: float | None  # its dataset's
     regions: tuple[Path, ...] = ()  # the files that may be meant for it
+    labels: tuple[Path, ...] = ()  # likewise, for `uda measure`
+    parts: Parts = field(default_factory=Parts)
+    fault: str = ""  # in its name
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path, *(path for _, path in self.parts.channel_files), *self.regions, *self.labels]
+
+    @property
+    def digest(self) -> str:
+        return input_digest(self.path, self.parts.channel_files)
 
 
-def find_inputs(specs: Sequence[str], data_root: Path | None) -> tuple[list[Input], dict[str, str]]:
+def find_inputs(
+    specs: Sequence[str], data_root: Path | None, pattern: str | None = None
+) -> tuple[list[Input], dict[str, str]]:
     """The images, and what is wrong with each spec that has none."""
     files, problems = {}, {}
     for spec in specs:
@@ -42,11 +59,45 @@ def find_inputs(specs: Sequence[str], data_root: Path | None) -> tuple[list[Inpu
             assert path
             under = path.relative_to(spec) if Path(spec) in path.parents else Path(*sample.folders, path.name)
             files[sample.name, path.resolve()] = Input(sample.name, as_text(under.as_posix()), path, dataset.pixel_size)
+    inputs = _by_pattern(list(files.values()), Pattern(pattern)) if pattern else list(files.values())
     # Folded, since the file systems of macOS and Windows would let A.tif replace a.tif.
-    counts = Counter(file.name.casefold() for file in files.values())
-    clashes = [str(file.path) for file in files.values() if counts[file.name.casefold()] > 1]
+    counts = Counter(file.name.casefold() for file in inputs)
+    clashes = [str(file.path) for file in inputs if counts[file.name.casefold()] > 1]
     raise_problems("These inputs would write to the same file. Rename them or predict them apart", clashes)
-    return list(files.values()), problems
+    return inputs, problems
+
+
+def _by_pattern(files: Sequence[Input], pattern: Pattern) -> list[Input]:
+    """Files that are joined go by their common name, in the folder that the pattern leaves."""
+    by_path, inputs = {file.path: file for file in files}, []
+    for path, stem, parts, fault in pattern.gather(list(by_path)):
+        file = replace(by_path[path], parts=parts, fault=fault)
+        if parts.channel_files:
+            name, image = (_renamed(each, stem, pattern.text.count("/")) for each in (file.name, file.image))
+            file = replace(file, name=name, image=image)
+        inputs.append(file)
+    return inputs
+
+
+def _renamed(name: str, stem: str, folders_up: int = 0) -> str:
+    return "/".join([*name.split("/")[: -1 - folders_up], stem])
+
+
+def with_labels(files: Sequence[Input], labels: Path) -> list[Input]:
+    """One file serves one image, or those that it lists. Joined channels may have the labels of any of their files."""
+    if not labels.exists():
+        raise UserError(f"{labels} does not exist. Give --labels a folder with a label file named after each image.")
+    if labels.is_file():
+        if len(files) > 1 and not (labels.suffix.lower() == ".json" and coco_images(labels)):
+            raise UserError(f"{labels} is one file, but there are {len(files)} images. Give --labels a folder.")
+        return [replace(file, labels=(labels,)) for file in files]
+    names = {
+        file: [file.name, *(_renamed(file.name, stem_of(path)) for _, path in file.parts.channel_files)]
+        for file in files
+    }
+    images = {path.resolve() for file in files for path in file.files}
+    found = label_files([name for each in names.values() for name in each], labels, images)
+    return [replace(file, labels=tuple(next(filter(None, map(found.get, names[file])), ()))) for file in files]
 
 
 def with_regions(files: Sequence[Input], region: Path) -> list[Input]:
@@ -73,10 +124,10 @@ def with_regions(files: Sequence[Input], region: Path) -> list[Input]:
             by_name[name.casefold()].append(path)
         for dash in re.finditer(" - ", stem):
             with_series[stem[: dash.start()].casefold()].append(path)
-    stems = Counter(stem_of(file.path).casefold() for file in files)
+    stems = Counter(map(_own_stem, files))
 
     def paired(file: Input) -> Input:
-        stem, whole = stem_of(file.path).casefold(), as_text(file.path.name).casefold()
+        stem, whole = _own_stem(file), as_text(file.path.name).casefold()
         of_its_file = [path for name in _spellings(locate(file.path)[0]) for path in with_series[name]]
         of_its_series = [path for path in of_its_file if not is_for_a_sibling(path, file)]
         # A file with another input's very name is that one's.
@@ -95,6 +146,10 @@ def with_regions(files: Sequence[Input], region: Path) -> list[Input]:
     files = list(map(paired, files))
     _name_unused(candidates, files)
     return files
+
+
+def _own_stem(file: Input) -> str:
+    return (Path(file.name).name if file.parts.channel_files else stem_of(file.path)).casefold()
 
 
 def _name_unused(candidates: set[Path], files: Sequence[Input]) -> None:

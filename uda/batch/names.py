@@ -9,7 +9,6 @@ from pathlib import Path
 from uda.batch.inputs import Input
 from uda.datasets.pairing import as_text
 from uda.errors import UserError
-from uda.provenance.digests import quick_digest
 from uda.provenance.records import is_short_for, read_record, records_in
 
 
@@ -24,7 +23,7 @@ def with_earlier_names(files: Sequence[Input], output: Path) -> list[Input]:
         place = as_text((file.path.absolute().parent / stem).as_posix())
         if others := [name for name in unclaimed[stem] if is_short_for(name, place)]:
             with suppress(UserError):  # its turn will name the fault
-                source = quick_digest(file.path)
+                source = file.digest
                 for name in (file.name, *others):
                     if name in records and read_record(records[name]).get("source") == source:
                         unclaimed[stem] = [other for other in unclaimed[stem] if other != name]

@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uda.batch.inputs import Input, find_inputs, with_regions
+from uda.batch.inputs import Input, find_inputs, with_labels, with_regions
 from uda.batch.names import with_earlier_names
 from uda.console import say, warn
 from uda.cores import available_cores, ordered_map
 from uda.errors import UserError, raise_problems
 from uda.imaging.readers import open_source
-from uda.provenance.digests import fingerprint, quick_digest
-from uda.provenance.records import Record
+from uda.provenance.digests import fingerprint
+from uda.provenance.records import FILE_NAMES, Record
 from uda.results.cohort import warn_of_mixture
 from uda.results.folder import OutputFolder
 from uda.results.options import Options
@@ -60,25 +60,35 @@ class Batch:
             return Outcome(str(error) if str(file.path) in str(error) else f"{file.path}: {error}", failed=True)
 
     def record(self, file: Input) -> tuple[Record, Options]:
-        if self.options.region and len(file.regions) != 1:
-            found = f"several ({', '.join(path.name for path in file.regions)})" if file.regions else "none"
-            raise UserError(f"it needs one region file, such as {file.name}.geojson, but --region has {found}.")
-        options = replace(self.options, region=file.regions[0] if file.regions else None)
-        source = quick_digest(file.path)
-        return self.output.record(file.name, file.image, source, options, self.protected, file.pixel_size), options
+        if file.fault:
+            raise UserError(file.fault)
+        options = replace(self.options, parts=file.parts)
+        if options.region:
+            options = replace(options, region=_only(file.regions, "region", f"{file.name}.geojson", "--region"))
+        if options.labels:
+            options = replace(options, labels=_only(file.labels, "label", f"{file.name}.tif", "--labels"))
+        return self.output.record(file.name, file.image, file.digest, options, self.protected, file.pixel_size), options
 
     def _process(self, predictor: Predictor, file: Input) -> Found:
         record, options = self.record(file)
-        if not (kinds := record.to_make(self.output.kinds)):
+        if not (kinds := record.to_make(self.output.kinds(options))):
             record.note_image()
-            return Found("done before")
+            return Found("done before", record.warnings)
         raster = options.open(file.path, predictor, file.pixel_size)
         journal = record.path.with_suffix(".tiles")
         with record.replacing(kinds) as paths:
             request = Request(file.name, file.path, paths, options, journal, fingerprint(record.key, record.source))
             found = find_task(predictor.card.task).write(predictor, raster, request)
+            record.warnings = list(dict.fromkeys([*record.warnings, *found.warnings]))
         journal.unlink(missing_ok=True)
-        return found
+        return found._replace(warnings=record.warnings)
+
+
+def _only(paths: Sequence[Path], kind: str, example: str, flag: str) -> Path:
+    if len(paths) != 1:
+        found = f"several ({', '.join(path.name for path in paths)})" if paths else "none"
+        raise UserError(f"it needs one {kind} file, such as {example}, but {flag} has {found}.")
+    return paths[0]
 
 
 # Does a batch's files somewhere, and gives each with its outcome, in any order.
@@ -107,12 +117,13 @@ def predict_files(
     output.check_formats(task.formats, task.name)
     if unheeded := [flag for flag in options.flags() if flag in task.foreign_flags]:
         raise UserError(f"{' and '.join(unheeded)}: only for instance models, and this one is {task.name}.")
-    files, problems = find_inputs(specs, data_root)
+    files, problems = find_inputs(specs, data_root, options.pattern)
     if options.region and not options.region.is_dir():
         options.regions()  # a faulty file would fail every input
     options.given(predictor)  # and so would one of stain vectors
     files = with_regions(files, options.region) if options.region else files
-    protected = frozenset(path.resolve() for file in files for path in (file.path, *file.regions))
+    files = with_labels(files, options.labels) if options.labels else files
+    protected = frozenset(path.resolve() for file in files for path in file.files)
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and os.environ["RANK"] != "0":
         # The first process is the folder's writer, and deals out the batch.
         outcomes = run(Batch(output, options, protected), predictor, files)
@@ -138,6 +149,15 @@ def _run_and_report(
     def write_table() -> list[dict]:
         return output.cohort.write(update_unfinished(output.path, unfinished, done))
 
+    def finish_table() -> None:
+        warn_of_mixture(write_table())
+        say(f"The table is {output.path / 'summary.csv'}; check it with {output.path / 'summary.html'}")
+
+    def finish_anndata() -> None:
+        output.anndata.write()
+        if output.anndata.is_as_written:
+            say(f"The AnnData is {output.path / FILE_NAMES['anndata']}")
+
     if output.has_table and len(files) > 1:
         with suppress(UserError):  # a table that is open in Excel may be closed by the end
             write_table()  # so that a batch which is killed leaves no table that looks whole
@@ -145,7 +165,7 @@ def _run_and_report(
         for file, outcome in run(files):
             if outcome.failed:
                 failures.append(outcome.message)
-                folders = [output.path, *file.regions]
+                folders = [output.path, *file.files]
                 unfinished[file.path]["error"] = without_folders(outcome.message, file.path, folders)
             else:
                 done.append(file.path)
@@ -154,10 +174,9 @@ def _run_and_report(
                     warn(f"{file.name}: {warning}")
         say(f"{len(done)} of {len(files) + len(problems)} inputs are in {output.path}")
     finally:
-        if output.has_table:
+        for gather in [finish_table] * output.has_table + [finish_anndata] * output.has_anndata:
             try:
-                warn_of_mixture(write_table())
-                say(f"The table is {output.path / 'summary.csv'}; check it with {output.path / 'summary.html'}")
+                gather()
             except UserError as error:
                 if not failures:
                     raise
@@ -186,7 +205,7 @@ def _estimate(batch: Batch, predictor: InstancePredictor, sizes: dict[Input, _Si
     left = []
     for file, size in sizes.items():
         with suppress(UserError):
-            if batch.record(file)[0].to_make(batch.output.kinds):
+            if batch.record(file)[0].to_make(batch.output.kinds(batch.options)):
                 left.append(size.pixels * predictor.zoom_for(batch.options.pixel_size or size.pixel_size) ** 2)
     if not left:
         return

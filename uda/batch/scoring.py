@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from uda.batch.label_files import label_files
 from uda.console import say, track
 from uda.cores import ordered_map
 from uda.datasets.layouts import IMAGE_FOLDERS, MASK_FOLDERS
@@ -66,19 +67,8 @@ def _predictions(samples: list[Sample], pred: Path) -> list[Path]:
             absent = [sample.name for sample in samples if not find_image(pred, sample.known_as)]
             raise_problems(f"{pred} lacks these images", absent)
         return [pred] * len(samples)
-    pred = find_folder(pred, "masks") or pred
-    # A true mask named a_mask answers to a prediction named a.
-    names = {sample.name: (sample.name, MASK_ENDING.sub("", sample.name)) for sample in samples}
-    known = {Path(alias).name for aliases in names.values() for alias in aliases}
-    found = masks_by_name(list_masks(pred), known)
-    for folder in {Path(name).parent for name in names} - {Path()}:
-        inner = masks_by_name(list_masks(pred / folder), known) if (pred / folder).is_dir() else {}
-        found |= {(folder / name).as_posix(): paths for name, paths in inner.items()}
-    predictions, problems = [], []
-    for name, aliases in names.items():
-        candidates = next((found[alias] for alias in aliases if alias in found), [])
-        # `uda predict` may have written outlines beside the label image.
-        candidates = [path for path in candidates if path.suffix.lower() not in OUTLINE_SUFFIXES] or candidates[:1]
+    predictions, problems, found = [], [], label_files([sample.name for sample in samples], pred)
+    for name, candidates in found.items():
         if len(candidates) != 1:
             problems.append(f"{name} has {'several: ' + ', '.join(map(str, candidates)) if candidates else 'none'}.")
         predictions += candidates

@@ -18,6 +18,7 @@ for command in (
     training.synthesize,
     training.inpaint,
     results.predict,
+    results.measure,
     results.evaluate,
     training.study,
     results.report,

@@ -8,66 +8,99 @@ from typer import Argument, Option
 from uda import api
 from uda.cli.options import Channel, DataRoot, Output, PixelSize, Stain
 
+Inputs = Annotated[list[str], Argument(help="Images, slides, folders or named datasets.")]
+Formats = Annotated[
+    str, Option("--format", help="Any of labels, geojson, csv, parquet, h5ad, summary, coco, overlay and probability.")
+]
+Diameter = Annotated[float | None, Option(metavar="PX", min=3, max=400, help="The width of a typical nucleus.")]
+White = Annotated[
+    str | None, Option(metavar="R,G,B", help="The stored values of bare glass, in place of what is measured.")
+]
+StainVectors = Annotated[
+    Path | None, Option(metavar="FILE", help="QuPath's JSON of the stains' colours, in place of what is measured.")
+]
+Region = Annotated[
+    Path | None, Option(metavar="FILE|DIR", help="Keep to these outlines: a GeoJSON file, or one for each input.")
+]
+Positive = Annotated[
+    str | None,
+    Option(metavar="OD[,OD,OD]", help="The least mean DAB that is positive; else 0.2. Three give grades and H-scores."),
+]
+PositiveIn = Annotated[
+    Literal["nucleus", "cytoplasm", "membrane", "cell"] | None, Option(help="Where DAB is scored; else in the nucleus.")
+]
+Cells = Annotated[
+    str | None, Option(metavar="UM", help="Give each nucleus a cell that reaches at most so far: 5, or in pixels 12px.")
+]
+CellChannels = Annotated[
+    str | None, Option(metavar="C,C", help="The fluorescent channels whose signal the cells' borders follow.")
+]
+MinArea = Annotated[str | None, Option(metavar="UM2", help="The least area of a nucleus: 10, or in pixels 50px.")]
+Pattern = Annotated[
+    str | None, Option(metavar="TEXT", help="The fields of file names, as in '{well}_s{site}_w{channel}'.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the batch on this Dask cluster.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Also replace outputs that were edited or are foreign.")]
+
 
 def predict(
     model: Annotated[str, Argument(help="`nuclei`, which comes with uda, a run folder or a model file.")],
-    inputs: Annotated[list[str], Argument(help="Images, slides, folders or named datasets.")],
+    inputs: Inputs,
     output: Output,
-    formats: Annotated[
-        str, Option("--format", help="Any of labels,geojson,csv,parquet,summary,coco,overlay,probability.")
-    ] = "labels",
+    formats: Formats = "labels",
     pixel_size: PixelSize = None,
-    diameter: Annotated[
-        float | None, Option(metavar="PX", min=3, max=400, help="The width of a typical nucleus.")
-    ] = None,
+    diameter: Diameter = None,
     stain: Stain = None,
     tile: Annotated[int | None, Option(metavar="PX", help="The side of a tile.")] = None,
     views: Annotated[int | None, Option(min=1, max=8, help="How many flips and turns to average.")] = None,
-    channel: Channel = None,
-    white: Annotated[
-        str | None, Option(metavar="R,G,B", help="The stored values of bare glass, in place of what is measured.")
-    ] = None,
-    stain_vectors: Annotated[
-        Path | None, Option(metavar="FILE", help="QuPath's JSON of the stains' colours, in place of what is measured.")
-    ] = None,
-    region: Annotated[
-        Path | None, Option(metavar="FILE|DIR", help="Keep to these outlines: a GeoJSON file, or one for each input.")
-    ] = None,
-    positive: Annotated[
-        float | None, Option(metavar="OD", help="The least mean DAB of a positive nucleus; else 0.2.")
-    ] = None,
     min_score: Annotated[
         float | None, Option(metavar="X", help="The least score of a nucleus; else the model's own.")
     ] = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the batch on this Dask cluster.")] = None,
+    min_area: MinArea = None,
+    channel: Channel = None,
+    white: White = None,
+    stain_vectors: StainVectors = None,
+    region: Region = None,
+    positive: Positive = None,
+    positive_in: PositiveIn = None,
+    cells: Cells = None,
+    cell_channels: CellChannels = None,
+    pattern: Pattern = None,
+    scheduler: Scheduler = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     data_root: DataRoot = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Also replace outputs that were edited or are foreign.")
-    ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Segment images or whole slides. Run it again to go on with a batch."""
-    api.predict(
-        model,
-        inputs,
-        output,
-        formats,
-        pixel_size=pixel_size,
-        diameter=diameter,
-        stain=stain,
-        tile=tile,
-        views=views,
-        channel=channel,
-        white=white,
-        stain_vectors=stain_vectors,
-        region=region,
-        positive=positive,
-        min_score=min_score,
-        scheduler=scheduler,
-        device=device,
-        data_root=data_root,
-        overwrite=overwrite,
-    )
+    api.predict(**locals())
+
+
+def measure(
+    inputs: Inputs,
+    labels: Annotated[
+        Path, Option(metavar="FILE|DIR", help="Their nuclei: label files from any tool, or what `predict` wrote.")
+    ],
+    output: Output,
+    formats: Formats = "summary,csv",
+    pixel_size: PixelSize = None,
+    diameter: Diameter = None,
+    stain: Stain = None,
+    channel: Channel = None,
+    white: White = None,
+    stain_vectors: StainVectors = None,
+    region: Region = None,
+    min_area: MinArea = None,
+    positive: Positive = None,
+    positive_in: PositiveIn = None,
+    cells: Cells = None,
+    cell_channels: CellChannels = None,
+    pattern: Pattern = None,
+    scheduler: Scheduler = None,
+    data_root: DataRoot = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Measure and score nuclei that are already outlined, with no new segmentation."""
+    api.measure_labels(**locals())
 
 
 def evaluate(

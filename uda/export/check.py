@@ -1,20 +1,25 @@
-"""One picture by which to check an input: its tissue, the density of its nuclei, and tiles with their outlines."""
+"""One picture by which to check an input: its tissue, maps of density and positivity, and tiles with outlines."""
+
+from typing import Any
 
 import cv2
 import numpy as np
 
+from uda.export.colours import NEGATIVE, POSITIVE, kinds_for
+from uda.export.pictures import with_outlines
 from uda.imaging.images import resize, resize_labels
 from uda.imaging.windows import window_at
-from uda.measure.tally import Tally
+from uda.measure.tally import DAB_BIN, Tally
 from uda.objects.nuclei import Mosaic
 from uda.objects.overlays import outlined
 
 SIDE, GAP = 320, 6
 CROWDING = (0.2, 0.6, 1.0)  # quantiles of the density at which tiles are shown
 TISSUE_COLOUR, REGION_COLOUR = (0, 150, 255), (255, 190, 0)
+SHARE_COLOURS = np.array([NEGATIVE.colour, (255, 235, 170), POSITIVE.colour])  # at none, half and all
 
 
-def check_picture(tally: Tally, mosaic: Mosaic) -> np.ndarray:
+def check_picture(tally: Tally, cells: Mosaic | None) -> np.ndarray:
     raster, density = tally.raster, tally.density
     height, width = (max(1, round(side * SIDE / max(raster.shape))) for side in raster.shape)
     tissue = resize(tally.tissue.view(np.uint8) * 255, height, width) > 127
@@ -33,9 +38,46 @@ def check_picture(tally: Tally, mosaic: Mosaic) -> np.ndarray:
     order = np.argsort(density, axis=None, kind="stable")[-max(1, int(np.count_nonzero(density))) :]
     bins = (np.unravel_index(order[round(share * (len(order) - 1))], density.shape) for share in CROWDING)
     places = [(int((row + 0.5) * tally.bin), int((column + 0.5) * tally.bin)) for row, column in bins]
+    maps = [view, heat]
+    if tally.scoring:
+        maps.append(_positivity(tally, height, width))
+        if (spot := tally.hot_spots[0]) and spot.percent_positive:
+            x, y, radius = (round(each * SIDE / max(raster.shape)) for each in (spot.x, spot.y, spot.radius))
+            for picture in (view, maps[-1]):
+                cv2.circle(picture, (x, y), max(radius, 4), (0, 0, 0), 2, cv2.LINE_AA)
+            places[-1] = (int(spot.y), int(spot.x))
     windows = dict.fromkeys(window_at(raster.shape, place, (SIDE, SIDE)) for place in places)
-    tiles = [outlined(raster.picture(window), mosaic.labels(window), bold=True) for window in windows]
-    sheet = np.full((SIDE, (2 + len(CROWDING)) * (SIDE + GAP) - GAP, 3), 255, np.uint8)
-    for index, picture in enumerate([view, heat, *tiles]):
+    tiles = [with_outlines(raster.picture(window), tally, cells, window) for window in windows]
+    sheet = np.full((SIDE, (len(maps) + len(CROWDING)) * (SIDE + GAP) - GAP, 3), 255, np.uint8)
+    for index, picture in enumerate([*maps, *tiles]):
         sheet[: len(picture), index * (SIDE + GAP) :][:, : picture.shape[1]] = picture
     return sheet
+
+
+def _positivity(tally: Tally, height: int, width: int) -> np.ndarray:
+    """The share of positive nuclei round each place, which is white where there are none."""
+    (centres, positive), zoom = tally.positives(), np.divide((height, width), tally.raster.shape)
+    places = np.ravel_multi_index(tuple((centres * zoom).astype(int).T), (height, width), mode="clip")
+    blur = max(1.5, 1.5 * (tally.diameter or 0) * zoom[0])
+    every, brown = (
+        cv2.GaussianBlur(np.bincount(each, minlength=height * width).reshape(height, width).astype("f4"), (0, 0), blur)
+        for each in (places, places[positive])
+    )
+    colours = np.dstack([np.interp(brown / np.maximum(every, 1e-9), (0, 0.5, 1), each) for each in SHARE_COLOURS.T])
+    opacity = np.minimum(every * 4 * np.pi * blur**2, 1)[..., None]  # full over the middle of a lone nucleus
+    return (255 + opacity * (colours - 255)).astype(np.uint8)
+
+
+def histogram_of(tally: Tally) -> dict[str, Any] | None:
+    """For the page: how many nuclei have each amount of DAB, coloured by grade, and the thresholds."""
+    if not (scoring := tally.scoring):
+        return None
+    kinds = [{"name": kind.name, "colour": bytes(kind.colour).hex()} for kind in kinds_for(scoring)]
+    return {
+        "column": scoring.column,
+        "bin": DAB_BIN,
+        "counts": tally.histogram.tolist(),
+        "grades": scoring.grades((np.arange(len(tally.histogram)) + 0.5) * DAB_BIN).tolist(),
+        "thresholds": scoring.thresholds,
+        "kinds": kinds,
+    }

@@ -7,9 +7,11 @@ import numpy as np
 import tifffile
 
 from uda.cores import available_cores
-from uda.imaging.images import LARGEST_UNSTREAMED_PIXELS
+from uda.export.colours import kinds_for
+from uda.imaging.images import LARGEST_UNSTREAMED_PIXELS, Window
 from uda.imaging.rasters import Raster
 from uda.io.atomic import atomic_path
+from uda.measure.tally import Tally
 from uda.objects.labels import label_dtype, write_labels
 from uda.objects.nuclei import Mosaic
 from uda.objects.overlays import outlined
@@ -20,7 +22,7 @@ OVERLAY_SIDE = 4096
 
 
 def write_label_tiff(path: Path, mosaic: Mosaic, raster: Raster) -> None:
-    (height, width), dtype = mosaic.shape, label_dtype(mosaic.count)
+    (height, width), dtype = mosaic.shape, label_dtype(mosaic.largest_id)
     if not raster.streams and height * width <= LARGEST_UNSTREAMED_PIXELS:
         write_labels(path, mosaic.labels(dtype=dtype))
         return
@@ -55,7 +57,23 @@ def _label_tiles(mosaic: Mosaic, step: int, dtype: type) -> Iterator[np.ndarray]
             yield from np.hsplit(part.paint((TIFF_TILE, count * TIFF_TILE), dtype), count)
 
 
-def overlay_of(mosaic: Mosaic, raster: Raster) -> np.ndarray:
-    step = -(-max(raster.shape) // OVERLAY_SIDE)
-    view = raster.thumbnail(OVERLAY_SIDE)
-    return outlined(view, mosaic.labels(step=step)[: view.shape[0], : view.shape[1]], bold=step == 1)
+def overlay_of(tally: Tally, cells: Mosaic | None) -> np.ndarray:
+    shape = tally.raster.shape
+    return with_outlines(
+        tally.raster.thumbnail(OVERLAY_SIDE), tally, cells, (0, 0, *shape), -(-max(shape) // OVERLAY_SIDE)
+    )
+
+
+def with_outlines(view: np.ndarray, tally: Tally, cells: Mosaic | None, window: Window, step: int = 1) -> np.ndarray:
+    """A picture of the window, with each nucleus and cell in the colour of its grade."""
+    palette, cut = (
+        np.array([kind.colour for kind in kinds_for(tally.scoring)], np.uint8),
+        np.s_[: len(view), : view.shape[1]],
+    )
+    for mosaic in filter(None, (cells, tally.mosaic)):
+        labels, colours = mosaic.labels(window, step), np.broadcast_to(palette[0], view.shape)
+        if tally.scoring:
+            grades = mosaic.runs_in(window, step, lambda tile: tally.grades[tile] + 1).paint(labels.shape, np.uint8)
+            colours = palette.take(grades[cut] - 1, axis=0, mode="clip")
+        view = outlined(view, labels[cut], colours, bold=step == 1 and mosaic is tally.mosaic)
+    return view

@@ -1,27 +1,24 @@
 """Nuclei as GeoJSON, COCO, CSV and Parquet, written while the later tiles are still being segmented."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
 import orjson
 
+from uda.export.colours import Kind
 from uda.io.atomic import atomic_path
-from uda.io.tables import NUMBER, as_cell
+from uda.io.tables import as_cell
 from uda.measure.rows import Rows
+from uda.objects.outlines import Outlines
 
 Writing = AbstractContextManager[Callable[[Rows], object]]  # gives what takes each tile's rows
 
-FEATURE = (
-    b'\n{"type":"Feature","geometry":{"type":"Polygon","coordinates":[%b]},"properties":{"objectType":"detection",'
-    b'"classification":%b,"measurements":%b}}'
-)
-CLASSES = {
-    None: b'{"name":"Nucleus","color":[0,230,60]}',
-    False: b'{"name":"Negative","color":[112,112,225]}',
-    True: b'{"name":"Positive","color":[250,62,62]}',
-}
+POLYGON = b'{"type":"Polygon","coordinates":[[[%b]]]}'
+UNKNOWN = re.compile(rb',"(?:[^"\\]|\\.)*":null')
 ROW_GROUP = 2**17
 ANNOTATION = (
     b'\n{"id":%d,"image_id":1,"category_id":1,"segmentation":[%b],"bbox":%b,"area":%d,"iscrowd":0,"score":%.4g}'
@@ -34,7 +31,8 @@ def _text(
 ) -> Iterator[Callable[[Rows], object]]:
     with atomic_path(path) as partial, partial.open("wb") as file:
         file.write(head)
-        yield lambda rows: file.writelines([between if rows.first_id > 1 else b"", entries(rows)])
+        separators = chain([b""], repeat(between))
+        yield lambda rows: file.writelines([next(separators), entries(rows)])
         file.write(tail)
 
 
@@ -42,20 +40,50 @@ def _json(numbers: np.ndarray) -> bytes:
     return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def geojson(path: Path, empty: Rows) -> Writing:
-    """A FeatureCollection that QuPath imports as detections, in full-resolution pixels."""
+def _rings(outlines: Outlines) -> list[bytes]:
+    """Each as `1,2],[3,4`. All are written at once and cut apart."""
+    text = np.frombuffer(bytearray(_json(outlines.corners.ravel())[1:-1]), np.uint8)
+    after_corners = np.flatnonzero(text == ord(","))[1::2]
+    text[after_corners] = ord(";")
+    text[after_corners[outlines.ends[1:-1] - 1]] = ord("\n")
+    return text.tobytes().replace(b";", b"],[").split(b"\n")
+
+
+def _numbers(columns: Sequence[np.ndarray]) -> bytes:
+    """Row after row, as `1,2.5],[3,null`. orjson writes them several times as fast as Python would."""
+    return _json(np.column_stack(columns).astype(float).round(4))[2:-2]
+
+
+def geojson(path: Path, empty: Rows, kinds: Sequence[Kind]) -> Writing:
+    """A FeatureCollection that QuPath imports as detections or as cells, in full-resolution pixels."""
     names = [name for name in empty.numbers if name not in ("x_px", "y_px", "x_um", "y_um", "score")]
-    keys = ["Label", "Score", *names]
+    scores = {"Score": "score"} if empty.has_scores else {}
+    keys = b",".join(orjson.dumps(key).replace(b"%", b"%%") + b":%b" for key in ["Label", *scores, *names])
+    shapes, object_type = POLYGON, b"detection"
+    if empty.cells is not None:
+        shapes, object_type = POLYGON + b',"nucleusGeometry":' + POLYGON, b"cell"
+    feature = b'\n{"type":"Feature","geometry":%b,"properties":{"objectType":"%b","classification":%%b,' % (
+        shapes,
+        object_type,
+    )
+    feature += b'"measurements":{%b}}}' % keys
+    classes = [orjson.dumps({"name": kind.name, "color": kind.colour}) for kind in kinds]
 
     def features(rows: Rows) -> bytes:
-        columns = [
-            rows.ids.tolist(),
-            *(rows.numbers[name].astype(float).round(4).tolist() for name in ("score", *names)),
-        ]
-        measurements = [orjson.dumps(dict(zip(keys, row, strict=True))) for row in zip(*columns, strict=True)]
-        classes = map(CLASSES.get, [None] * len(measurements) if rows.positive is None else rows.positive.tolist())
-        entries = zip(map(_json, rows.nuclei.outlines.rings()), classes, measurements, strict=True)
-        return b",".join([FEATURE % entry for entry in entries])
+        columns = [rows.numbers[name] for name in (*scores.values(), *names)]
+        numbers = _numbers(columns).replace(b"],[", b",")
+        values, grades = numbers.split(b","), [0] * len(rows.ids) if rows.grades is None else rows.grades.tolist()
+        entries = zip(
+            *(_rings(each.outlines) for each in (rows.cells, rows.nuclei) if each is not None),
+            map(classes.__getitem__, grades),
+            _json(rows.ids)[1:-1].split(b","),
+            *(values[index :: len(columns)] for index in range(len(columns))),
+            strict=True,
+        )
+        texts = [feature % entry for entry in entries]
+        if b"null" in numbers:  # a measurement that an object lacks is left out
+            texts = [UNKNOWN.sub(b"", text) if b":null" in text else text for text in texts]
+        return b",".join(texts)
 
     return _text(path, b'{"type":"FeatureCollection","features":[', features, b",", b"\n]}\n")
 
@@ -76,34 +104,37 @@ def coco(path: Path, file_name: str, shape: tuple[int, int]) -> Writing:
     return _text(path, orjson.dumps(head)[:-1] + b',"annotations":[', annotations, b",", b"\n]}\n")
 
 
-def csv(path: Path, image: str, empty: Rows) -> Writing:
+def csv(path: Path, about: Mapping[str, str], empty: Rows) -> Writing:
+    """`about` are the first columns, which are the same in every row."""
     *names, region = empty.columns
-    row = ",".join([as_cell(image).replace("%", "%%"), "%d", *[NUMBER] * (len(names) - 1), "%s\n"])
+    start = ",".join(map(as_cell, about.values())).encode()
 
     def lines(rows: Rows) -> bytes:
-        table = np.empty((len(rows.nuclei), len(names) + 1), object)
-        table[:, :-1] = np.column_stack([rows.columns[name] for name in names]).round(4)
-        cells = {name: as_cell(name) for name in set(rows.columns[region])}
-        table[:, -1] = list(map(cells.get, rows.columns[region]))
-        return (row * len(table) % tuple(table.ravel())).encode()
+        numbers = _numbers([rows.columns[name] for name in names]).replace(b"],[", b",\n") + b","
+        numbers = numbers.replace(b".0,", b",").replace(b"null", b"")
+        cells = {name: as_cell(name).encode() for name in set(rows.columns[region])}
+        entries = zip(repeat(start), numbers.split(b"\n"), map(cells.__getitem__, rows.columns[region]))
+        return b"".join([b"%b,%b%b\n" % entry for entry in entries])
 
-    return _text(path, (",".join(map(as_cell, ["image", *empty.columns])) + "\n").encode(), lines)
+    return _text(path, (",".join(map(as_cell, [*about, *empty.columns])) + "\n").encode(), lines)
 
 
 @contextmanager
-def parquet(path: Path, image: str, empty: Rows) -> Iterator[Callable[[Rows], object]]:
+def parquet(path: Path, about: Mapping[str, str], empty: Rows) -> Iterator[Callable[[Rows], object]]:
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
     numbers = [(name, pa.from_numpy_dtype(values.dtype)) for name, values in empty.columns.items() if name != "region"]
-    schema, waiting = pa.schema([("image", pa.string()), *numbers, ("region", pa.string())]), list[pa.Table]()
+    schema = pa.schema([*((name, pa.string()) for name in about), *numbers, ("region", pa.string())])
+    waiting = list[pa.Table]()
 
     def write_waiting() -> None:
         writer.write_table(pa.concat_tables([schema.empty_table(), *waiting]))
         waiting.clear()
 
     def add(rows: Rows) -> None:
-        waiting.append(pa.table({"image": pa.repeat(image, len(rows.nuclei)), **rows.columns}, schema))
+        same = {name: pa.repeat(text, len(rows.nuclei)) for name, text in about.items()}
+        waiting.append(pa.table(same | rows.columns, schema))
         if sum(map(len, waiting)) >= ROW_GROUP:
             write_waiting()
 

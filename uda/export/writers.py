@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from uda.export import texts
 from uda.export.check import check_picture
+from uda.export.colours import kinds_for
 from uda.export.pictures import overlay_of, write_label_tiff
 from uda.imaging.images import write_picture
 from uda.imaging.rasters import Raster
@@ -19,12 +20,13 @@ from uda.objects.nuclei import Mosaic
 
 @dataclass(frozen=True)
 class Subject:
-    """What is written about. Its mosaic, tally and findings are whole once the last tile has been taken."""
+    """What is written about. Its mosaics, tally and findings are whole once the last tile has been taken."""
 
-    stem: str
+    about: dict[str, str]  # the first columns of its table
     file_name: str
     raster: Raster
     mosaic: Mosaic
+    cells: Mosaic | None
     no_rows: Rows  # for the names and types of the columns
     tally: Tally
     findings: Callable[[], dict[str, Any]]
@@ -44,14 +46,23 @@ def _at_the_end(write: Callable[[Path, Subject], None]) -> Callable[[Path, Subje
     return writing
 
 
+def _write_cells(path: Path, subject: Subject) -> None:
+    """Nothing if there are none, so that those of an earlier command are gone."""
+    if subject.cells:
+        write_label_tiff(path, subject.cells, subject.raster)
+
+
+_PARQUET = Writer(lambda path, it: texts.parquet(path, it.about, it.no_rows))
 WRITERS = {
     "labels": Writer(_at_the_end(lambda path, it: write_label_tiff(path, it.mosaic, it.raster)), needs_signals=False),
-    "geojson": Writer(lambda path, it: texts.geojson(path, it.no_rows)),
-    "csv": Writer(lambda path, it: texts.csv(path, it.stem, it.no_rows)),
-    "parquet": Writer(lambda path, it: texts.parquet(path, it.stem, it.no_rows)),
+    "cells": Writer(_at_the_end(_write_cells), needs_signals=False),
+    "geojson": Writer(lambda path, it: texts.geojson(path, it.no_rows, kinds_for(it.tally.scoring))),
+    "csv": Writer(lambda path, it: texts.csv(path, it.about, it.no_rows)),
+    "parquet": _PARQUET,
+    "h5ad": _PARQUET,  # the image's share of the folder's one file
     "summary": Writer(_at_the_end(lambda path, it: write_json(path, it.findings()))),
     "coco": Writer(lambda path, it: texts.coco(path, it.file_name, it.raster.shape), needs_signals=False),
-    "overlay": Writer(_at_the_end(lambda path, it: write_picture(path, overlay_of(it.mosaic, it.raster))), False),
-    "check": Writer(_at_the_end(lambda path, it: write_picture(path, check_picture(it.tally, it.mosaic))), False),
+    "overlay": Writer(_at_the_end(lambda path, it: write_picture(path, overlay_of(it.tally, it.cells)))),
+    "check": Writer(_at_the_end(lambda path, it: write_picture(path, check_picture(it.tally, it.cells)))),
 }
-FORMATS = tuple(name for name in WRITERS if name != "check")  # which comes with the summary
+FORMATS = tuple(name for name in WRITERS if name not in ("cells", "check"))  # these come with labels and summary

@@ -43,6 +43,11 @@ class Raster:
         """The same for people to look at, with fluorescence bright."""
         return self.calibration.light.as_seen(self.read(window, size))
 
+    def around(self, window: Window, margin: int) -> Window:
+        """With a margin, as far as the image goes."""
+        (top, left, bottom, right), (height, width) = window, self.shape
+        return max(top - margin, 0), max(left - margin, 0), min(bottom + margin, height), min(right + margin, width)
+
     def whole(self, zoom: float = 1.0) -> np.ndarray:
         height, width = self.shape
         return self.read((0, 0, height, width), (max(1, round(height * zoom)), max(1, round(width * zoom))))

@@ -4,10 +4,20 @@ from uda.measure.tally import Tally
 
 MOST_OFF, FEWEST = 2.0, 10  # how far the found diameter may be from the expected one; of how many nuclei
 SETTLE = "Look at the overlay, and give --pixel-size or --diameter if it is wrong."
+BROWN_OUTSIDE = (
+    "Its brown lies mostly outside the nuclei, so their share is no score of it, and the summary gives none. "
+    "Give --cells with --positive-in membrane or cytoplasm, or insist with --positive-in nucleus."
+)
 
 
-def doubts_about(tally: Tally, is_filtered: bool) -> list[str]:
-    """Those of its calibration, or else where the nuclei disagree with it. `is_filtered`: some were not wanted."""
+def doubts_about(tally: Tally, is_filtered: bool, is_given: bool) -> list[str]:
+    """`is_filtered`: some nuclei were not wanted. `is_given`: they came as labels, so their scale is in no doubt."""
+    doubts = list(tally.raster.calibration.doubts) if is_given else _of_finding(tally, is_filtered)
+    return doubts + [BROWN_OUTSIDE] * tally.is_brown_outside
+
+
+def _of_finding(tally: Tally, is_filtered: bool) -> list[str]:
+    """Those of its calibration, or else where the nuclei disagree with it."""
     scale, count, found = tally.scale, tally.count, tally.diameter
     if doubts := [*tally.raster.calibration.doubts, *scale.doubts]:
         return doubts

@@ -1,29 +1,73 @@
-"""The stains, or the fluorescent signals, in each nucleus."""
+"""The stains, or the fluorescent signals, in each nucleus and in the parts of its cell."""
+
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from uda.imaging.rasters import Raster
 from uda.io.tables import distinct
+from uda.measure.scoring import CELL, CYTOPLASM, MEMBRANE
+from uda.objects.cells import rims, small_dtype
 from uda.objects.nuclei import Nuclei
+from uda.objects.runs import Runs
+
+MARKER = "mean_"
 
 
-def signal_names(raster: Raster) -> list[str]:
-    stains = raster.calibration.stains.amounts(np.zeros((1, 1, 3), np.uint8))
-    return [*stains, *distinct([f"mean_{name}" for name in raster.markers])]
+def signal_names(raster: Raster, with_cells: bool = False) -> list[str]:
+    calibration = raster.calibration
+    own = ["intensity"] if calibration.light.fluorescent else calibration.stains.amounts(np.zeros((1, 1, 3), np.uint8))
+    names = [*own, *distinct([MARKER + name for name in raster.markers])]
+    return names + [f"{part}_{name}" for part in (CELL, CYTOPLASM, MEMBRANE) * with_cells for name in names]
+
+
+def stain_amounts(raster: Raster, stored: np.ndarray) -> dict[str, np.ndarray]:
+    return raster.calibration.stains.amounts(raster.calibration.light.scale(stored))
+
+
+def _planes(raster: Raster, read: Callable[[Sequence[int]], np.ndarray]) -> Iterator[np.ndarray]:
+    """In the order of their names. Fluorescence keeps its stored values, so that images can be compared."""
+    if not raster.calibration.light.fluorescent:
+        yield from stain_amounts(raster, read(raster.planes.channels)).values()
+    elif raster.markers:
+        stored = read(range(len(raster.markers)))
+        yield from (stored[..., index] for index in (*raster.planes.channels, *range(len(raster.markers))))
+    else:
+        yield read(raster.planes.channels)[..., 0]
 
 
 def mean_signals(nuclei: Nuclei, raster: Raster) -> dict[str, np.ndarray]:
     """Only the nuclei's own pixels are balanced and unmixed."""
     top, left, _, right = window = nuclei.runs.bounds()
-    runs, calibration = nuclei.runs.shifted(-top, -left), raster.calibration
+    runs = nuclei.runs.shifted(-top, -left)
     places, firsts = runs.pixels(right - left), runs.length.cumsum() - runs.length
 
-    def inside(pixels: np.ndarray) -> np.ndarray:
-        return pixels.reshape(-1, pixels.shape[2]).take(places, axis=0)[None]
+    def inside(channels: Sequence[int]) -> np.ndarray:
+        return raster.planes.windows.read(window, channels).reshape(-1, len(channels)).take(places, axis=0)[None]
 
-    values = list(calibration.stains.amounts(calibration.light.scale(inside(raster.planes.read(window)))).values())
-    if raster.markers:
-        values += list(inside(raster.planes.windows.read(window, range(len(raster.markers)))).T)
-    sums = (np.add.reduceat(each.ravel(), firsts, dtype=np.float32) for each in values)
+    sums = (np.add.reduceat(each.ravel(), firsts, dtype=np.float32) for each in _planes(raster, inside))
     means = (runs.totals(each, len(nuclei)) / nuclei.area for each in sums)
     return dict(zip(signal_names(raster), means, strict=True))
+
+
+def cell_signals(nuclei: Nuclei, cells: Nuclei, membrane_width: int, raster: Raster) -> dict[str, np.ndarray]:
+    """The cytoplasm is the cell less its nucleus, and the membrane is its outer band. An empty one has no mean."""
+    count, (top, left, bottom, right) = len(nuclei), (window := raster.around(cells.runs.bounds(), 1))
+    zones, inner = (
+        each.runs.shifted(-top, -left).paint((bottom - top, right - left), small_dtype(3 * count + 2))
+        for each in (cells, nuclei)
+    )
+    # Each cell is 3 × its number, plus 1 in its membrane or 2 in its nucleus, so that one pass sums them all.
+    part = np.maximum((rims(zones, membrane_width) & (zones > 0)).view(np.uint8), 2 * (inner > 0).view(np.uint8))
+    runs = Runs.of(3 * zones + part)
+    runs = runs.with_values(runs.value.astype(np.intp))
+
+    def by_compartment(of_runs: np.ndarray) -> np.ndarray:
+        rest, membrane, nucleus = runs.totals(of_runs, 3 * count + 2)[2:].reshape(count, 3).T
+        return np.array([nucleus, nucleus + rest + membrane, rest + membrane, membrane])
+
+    areas = by_compartment(runs.length)
+    planes = _planes(raster, lambda channels: raster.planes.windows.read(window, channels))
+    means = np.stack([by_compartment(sums) for sums in runs.sums_in(planes)], axis=1)
+    means /= np.where(areas, areas, np.nan)[:, None]
+    return dict(zip(signal_names(raster, with_cells=True), means.reshape(-1, count), strict=True))

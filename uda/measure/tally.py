@@ -1,4 +1,4 @@
-"""An input's counts and areas, by region."""
+"""An input's counts, areas and scores, by region."""
 
 from collections import Counter
 from functools import cached_property
@@ -10,42 +10,80 @@ from uda.datasets.named import PIXEL_SIZE_AT_40X
 from uda.imaging.rasters import Raster
 from uda.imaging.stains import IHC
 from uda.imaging.tissue import section_mask
+from uda.measure.hot_spots import HotSpot, hot_spot
 from uda.measure.rows import Rows
+from uda.measure.scoring import Scoring
+from uda.objects.nuclei import Mosaic
 from uda.segment.scale import Scale
 
 if TYPE_CHECKING:
     from uda.objects.annotations.regions import Regions
 
 COLUMNS = ["image", "region", "class", "tissue_mm2", "nuclei", "nuclei_per_mm2"]
-IHC_COLUMNS = ["positive", "percent_positive"]
+FEWEST_BROWN, LEAST_BROWN_SHARE = 4, 0.03  # of nuclei, from which the place of their DAB is judged
+DAB_BIN, DAB_BINS = 0.02, 75  # the last holds all that are darker
 DENSITY_BINS, LEAST_BIN = 96, 96  # along the longer side, and in pixels
 
 
 class Tally:
-    def __init__(self, raster: Raster, regions: "Regions | None", scale: Scale) -> None:
-        self.raster, self.regions, self.scale = raster, regions, scale
+    def __init__(
+        self, raster: Raster, mosaic: Mosaic, regions: "Regions | None", scale: Scale, scoring: Scoring
+    ) -> None:
+        self.raster, self.mosaic, self.regions, self.scale = raster, mosaic, regions, scale
+        self.scoring = scoring if raster.calibration.stains.kind == IHC else None
         self.likely_pixel_size = raster.pixel_size or PIXEL_SIZE_AT_40X * scale.zoom
-        # Nuclei and positive nuclei: in the whole, then in each region.
-        self.counts = np.zeros((2, 1 + len(regions.names) if regions else 1), int)
+        # How many nuclei have each grade: in the whole, then in each region.
+        self.counts = np.zeros((1 + len(regions.names) if regions else 1, 4), int)
         self.bin = max(LEAST_BIN, -(-max(raster.shape) // DENSITY_BINS))
         self.density = np.zeros([-(-side // self.bin) for side in raster.shape], int)
-        self.totals: dict[str, float] = {}
+        self.totals: dict[str, tuple[float, int]] = {}  # each column's sum, and how many nuclei have it
+        self.grades: dict[int, np.ndarray] = {}  # by tile
+        self.histogram, self.brown_counts = np.zeros(DAB_BINS, int), np.zeros(2, int)
         self._areas = Counter[float]()  # how many nuclei have each
+        self._score = 0.0
+        self._members: list[list[np.ndarray]] = [[] for _ in self.counts[1:]]  # of each region, for its hot spot
 
     def add(self, rows: Rows) -> None:
-        nuclei, (nucleus, region) = rows.nuclei, rows.members
-        positive = np.zeros(len(nuclei), bool) if rows.positive is None else rows.positive
-        self.counts[:, 0] += len(nuclei), positive.sum()
-        np.add.at(self.counts[0], region + 1, 1)
-        np.add.at(self.counts[1], region[positive[nucleus]] + 1, 1)
-        np.add.at(self.density, tuple((each // self.bin).astype(int) for each in nuclei.centre), 1)
+        nuclei, (nucleus, region), before = rows.nuclei, rows.members, self.count
+        grades = self.grades[rows.tile] = np.zeros(len(nuclei), np.uint8) if rows.grades is None else rows.grades
+        self.counts[0] += np.bincount(grades, minlength=4)
+        np.add.at(self.counts, (region + 1, grades[nucleus]), 1)
+        np.add.at(self.density, tuple((self.mosaic.centres[rows.tile] // self.bin).astype(int).T), 1)
         self._areas.update(nuclei.area.tolist())
-        for name, values in {"area": nuclei.area, "score": nuclei.score, **rows.signals}.items():
-            self.totals[name] = self.totals.get(name, 0.0) + float(values.sum())
+        self._score += float(nuclei.score.sum())
+        for name, values in rows.amounts.items():
+            (total, count), known = self.totals.get(name, (0.0, 0)), values[~np.isnan(values)]
+            self.totals[name] = total + float(known.sum()), count + len(known)
+        if self.scoring and rows.signals:
+            bins = np.minimum(np.nan_to_num(rows.signals[self.scoring.column]) // DAB_BIN, DAB_BINS - 1)
+            self.histogram += np.bincount(bins.astype(int), minlength=DAB_BINS)
+            self.brown_counts += rows.brown_counts
+            for index in set(region.tolist()):
+                self._members[index].append((before + nucleus[region == index]).astype(np.int32))
 
     @property
     def count(self) -> int:
-        return int(self.counts[0, 0])
+        return int(self.counts[0].sum())
+
+    @property
+    def is_brown_outside(self) -> bool:
+        """Whether the DAB lies mostly round the nuclei, though it is scored in them."""
+        inside, outside = self.brown_counts.tolist()
+        return outside > max(inside, FEWEST_BROWN, LEAST_BROWN_SHARE * self.count)
+
+    def positives(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each nucleus's centre as (y, x), and whether it is positive."""
+        centres = np.concatenate([np.empty((0, 2)), *map(self.mosaic.centres.__getitem__, self.grades)])
+        return centres, np.concatenate([np.empty(0, np.uint8), *self.grades.values()]) > 0
+
+    @cached_property
+    def hot_spots(self) -> list[HotSpot | None]:
+        """In the order of `counts`."""
+        if not self.scoring or self.is_brown_outside:
+            return [None] * len(self.counts)
+        centres, positive = self.positives()
+        members = (np.concatenate([np.empty(0, np.int32), *parts]) for parts in self._members)
+        return [hot_spot(centres, positive), *(hot_spot(centres[each], positive[each]) for each in members)]
 
     @property
     def diameter(self) -> float | None:
@@ -73,23 +111,24 @@ class Tally:
         names, classes = (self.regions.names, self.regions.classes) if self.regions else ([], [])
         size, stain, rows = self.raster.pixel_size, self.raster.calibration.stains.kind, []
         of_the_image = {"stain": stain, "diameter_px": self.diameter and round(self.diameter, 1)}
-        for name, kind, area, (count, positive) in zip(
-            ["", *names], ["", *classes], self.areas.tolist(), self.counts.T.tolist(), strict=True
+        for name, kind, area, counts, spot in zip(
+            ["", *names], ["", *classes], self.areas.tolist(), self.counts.tolist(), self.hot_spots, strict=True
         ):
-            mm2 = area * size**2 / 1e6 if size else None
-            values = [name, kind, mm2, count, count / mm2 if mm2 else None]
-            values += [positive, 100 * positive / count if count else None] * (stain == IHC)
-            rows.append(dict(zip(COLUMNS[1:] + IHC_COLUMNS, values, strict=False)) | of_the_image)
+            mm2, count, scores = area * size**2 / 1e6 if size else None, sum(counts), {}
+            if self.scoring:
+                scores = self.scoring.figures(counts) | {"hotspot_percent_positive": spot and spot.percent_positive}
+            row = dict(zip(COLUMNS[1:], [name, kind, mm2, count, count / mm2 if mm2 else None], strict=True))
+            rows.append(row | (dict.fromkeys(scores) if self.is_brown_outside else scores) | of_the_image)
         return rows
 
     def traits(self) -> dict[str, float]:
         """Figures that should be alike across a cohort."""
         if not self.count:
             return {}
-        (_, area), (_, score), (stain, amount), *_ = self.totals.items()
+        area, stain = self.totals["area_px"][0], "haematoxylin" if "haematoxylin" in self.totals else "intensity"
         return {
             "density": self.count / max(float(self.areas[0]), area) / self.likely_pixel_size**2,
             "nuclear area": area / self.count * self.likely_pixel_size**2,
-            "score": score / self.count,
-            stain: amount / self.count,
+            "score": self._score / self.count,
+            stain: self.totals[stain][0] / self.count,
         }

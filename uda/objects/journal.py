@@ -1,6 +1,7 @@
 """The nuclei of a slide's finished tiles, on disk: memory stays small, and a stopped prediction can go on."""
 
 import struct
+import threading
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,8 +18,8 @@ RECORD = struct.Struct("<qqqI")  # the tile, how many runs and nuclei it has, an
 class Journal:
     """A line with the key, then a record for each tile that has nuclei. What lies under another key is dropped."""
 
-    def __init__(self, path: Path, key: str) -> None:
-        self._places = dict[int, int]()
+    def __init__(self, path: Path, key: str, are_connected: bool = True) -> None:
+        self._places, self._lock, self.are_connected = dict[int, int](), threading.Lock(), are_connected
         head = f"{key} {FORMAT}\n".encode()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
@@ -36,7 +37,8 @@ class Journal:
         return iter(self._places)
 
     def __getitem__(self, tile: int) -> Nuclei:
-        record = self._read(self._places[tile])
+        with self._lock:
+            record = self._read(self._places[tile])
         assert record
         return record[1]
 
@@ -44,9 +46,10 @@ class Journal:
         runs = nuclei.runs
         content = np.array([runs.row, runs.column, runs.length, runs.value], "<i4").tobytes()
         content += nuclei.score.astype("<f8").tobytes()
-        self._places[tile] = self.file.seek(0, 2)
-        self.file.writelines([RECORD.pack(tile, len(runs), len(nuclei), zlib.crc32(content)), content])
-        self.file.flush()
+        with self._lock:
+            self._places[tile] = self.file.seek(0, 2)
+            self.file.writelines([RECORD.pack(tile, len(runs), len(nuclei), zlib.crc32(content)), content])
+            self.file.flush()
 
     def _read(self, place: int, unchecked_up_to: int | None = None) -> tuple[int, Nuclei] | None:
         """In a part that an earlier process wrote, None where a kill or a power cut tore it."""
@@ -61,7 +64,7 @@ class Journal:
         row, column, length, value = np.frombuffer(content, "<i4", 4 * run_count).reshape(4, -1).astype(np.int64)
         score = np.frombuffer(content, "<f8", offset=16 * run_count)
         start = row * ROW + column
-        return tile, Nuclei(Runs(start, start + length, value), score)
+        return tile, Nuclei(Runs(start, start + length, value), score, self.are_connected)
 
     def close(self) -> None:
         self.file.close()

@@ -1,7 +1,7 @@
 """The nuclei of one image, kept tile by tile so that memory need not grow with the image."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -18,10 +18,11 @@ BUCKET = 1024
 
 @dataclass(frozen=True)
 class Nuclei:
-    """The nuclei of one tile, in the image's coordinates. Each is 4-connected, and they are numbered 1…n."""
+    """The nuclei of one tile, or their cells, in the image's coordinates. They are numbered 1…n."""
 
     runs: Runs
     score: np.ndarray
+    are_connected: bool = True  # whether each is surely 4-connected; if not, its outline is its largest piece's
 
     def __len__(self) -> int:
         return len(self.score)
@@ -39,11 +40,11 @@ class Nuclei:
 
     @cached_property
     def outlines(self) -> Outlines:
-        return trace(self.runs)
+        return trace(self.runs if self.are_connected else self.runs.largest_pieces())
 
     def only(self, kept: np.ndarray) -> "Nuclei":
         runs = self.runs.with_values((kept.cumsum() * kept)[self.runs.value - 1])
-        return Nuclei(runs, self.score[kept])
+        return Nuclei(runs, self.score[kept], self.are_connected)
 
 
 class TileStore(Protocol):
@@ -62,17 +63,23 @@ def _buckets(window: Window) -> Iterator[tuple[int, ...]]:
 
 
 class Mosaic:
-    """Nuclei that do not overlap, labelled 1…n in the order in which their tiles were added."""
+    """Objects that do not overlap. Unless they bring ids, they get 1…n in the order in which their tiles were added."""
 
-    def __init__(self, shape: tuple[int, int], store: TileStore | None = None) -> None:
-        self.shape, self.count = shape, 0
+    def __init__(self, shape: tuple[int, int], store: TileStore | None = None, least_area: float = 0) -> None:
+        self.shape, self.least_area, self.count, self.largest_id, self.last_tile = shape, least_area, 0, 0, -1
         self.store: TileStore = {} if store is None else store
-        self._counts_before: dict[int, int] = {}
+        self.centres: dict[int, np.ndarray] = {}  # of each tile, (N, 2) as (y, x)
+        self._ids: dict[int, np.ndarray | range] = {}
         self._tiles_at: dict[tuple[int, ...], list[int]] = defaultdict(list)
 
-    def add(self, tile: int, nuclei: Nuclei) -> None:
-        self.store[tile] = nuclei
-        self._index(tile, nuclei)
+    def admitted(self, nuclei: Nuclei) -> Nuclei:
+        """Those that `add` takes."""
+        return nuclei.only(nuclei.area >= self.least_area) if self.least_area else nuclei
+
+    def add(self, tile: int, nuclei: Nuclei, ids: np.ndarray | None = None) -> None:
+        if len(admitted := self.admitted(nuclei)):
+            self.store[tile] = admitted
+            self._index(tile, admitted, None if ids is None else ids[nuclei.area >= self.least_area])
 
     def replay(self) -> Iterator[tuple[int, Nuclei]]:
         """Take in what the store already holds."""
@@ -81,19 +88,36 @@ class Mosaic:
             self._index(tile, nuclei)
             yield tile, nuclei
 
-    def _index(self, tile: int, nuclei: Nuclei) -> None:
+    def _index(self, tile: int, nuclei: Nuclei, ids: np.ndarray | None = None) -> None:
+        self._ids[tile] = range(self.count + 1, self.count + len(nuclei) + 1) if ids is None else ids
+        self.centres[tile] = np.column_stack(nuclei.centre)
         for bucket in _buckets(nuclei.runs.bounds()):
             self._tiles_at[bucket].append(tile)
-        self._counts_before[tile] = self.count
-        self.count += len(nuclei)
+        self.count, self.last_tile = self.count + len(nuclei), tile
+        self.largest_id = max(self.largest_id, int(self._ids[tile][-1]))
 
-    def runs_in(self, window: Window, step: int = 1) -> Runs:
-        """The runs of a window, at every `step`th pixel, counted from its corner."""
+    def ids_of(self, tile: int) -> np.ndarray:
+        """They rise within a tile."""
+        ids = self._ids[tile]
+        return np.arange(ids.start, ids.stop) if isinstance(ids, range) else ids
+
+    def _tiles_in(self, window: Window) -> set[int]:
+        return {tile for bucket in _buckets(window) for tile in self._tiles_at.get(bucket, ())}
+
+    def centres_between(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """Those in a box, whose corners are (y, x)."""
+        window = tuple(np.r_[low, high + 1].clip(0, np.tile(self.shape, 2)).astype(int).tolist())
+        centres = np.concatenate([self.centres[tile] for tile in self._tiles_in(window)])
+        is_inside = (centres >= low) & (centres <= high)
+        return centres[is_inside[:, 0] & is_inside[:, 1]]
+
+    def runs_in(self, window: Window, step: int = 1, values: Callable[[int], np.ndarray] | None = None) -> Runs:
+        """The runs of a window, at every `step`th pixel, counted from its corner. `values` stand for a tile's ids."""
         parts = []
-        for tile in {tile for bucket in _buckets(window) for tile in self._tiles_at.get(bucket, ())}:
+        for tile in self._tiles_in(window):
             runs = self.store[tile].runs.within(window).shifted(-window[0], -window[1])
             runs = runs.every(step) if step > 1 else runs
-            parts.append(runs.with_values(runs.value + self._counts_before[tile]))
+            parts.append(runs.with_values((values or self.ids_of)(tile)[runs.value - 1]))
         return Runs.joined(parts)
 
     def labels(self, window: Window | None = None, step: int = 1, dtype: type = np.int32) -> np.ndarray:
@@ -102,4 +126,4 @@ class Mosaic:
         return self.runs_in(window, step).paint((-((top - bottom) // step), -((left - right) // step)), dtype)
 
     def scores(self) -> np.ndarray:
-        return np.concatenate([np.empty(0), *(self.store[tile].score for tile in self._counts_before)])
+        return np.concatenate([np.empty(0), *(self.store[tile].score for tile in self._ids)])

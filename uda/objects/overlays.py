@@ -6,9 +6,9 @@ GREEN = (0, 230, 60)
 
 
 def outlined(
-    rgb: np.ndarray, labels: np.ndarray, colour: tuple[int, int, int] = GREEN, bold: bool = False
+    rgb: np.ndarray, labels: np.ndarray, colour: tuple[int, int, int] | np.ndarray = GREEN, bold: bool = False
 ) -> np.ndarray:
-    """`bold` adds a dark line outside, so that outlines show on any stain."""
+    """`colour` is one for all, or an image of them. `bold` adds a dark line outside, which shows on any stain."""
     edge = np.zeros(labels.shape, bool)
     for first, second in ((np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])):
         differs = labels[first] != labels[second]
@@ -17,5 +17,6 @@ def outlined(
     picture = rgb.copy()
     if bold:
         picture[edge] //= 4
-    picture[edge & (labels > 0)] = colour
+    edge &= labels > 0
+    picture[edge] = colour[edge] if isinstance(colour, np.ndarray) else colour
     return picture

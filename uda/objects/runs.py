@@ -1,6 +1,6 @@
 """Label images as horizontal runs, which are some fifty times fewer than pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -109,8 +109,14 @@ class Runs:
 
     def sums(self, image: np.ndarray) -> np.ndarray:
         """The sum of the image's pixels under each run."""
-        edges = self.flat_edges(image.shape[1])
-        return np.add.reduceat(image.ravel(), edges[edges < image.size], dtype=np.float32)[::2]
+        return next(self.sums_in([image]))
+
+    def sums_in(self, planes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """The same for each of some planes of one size."""
+        edges = None
+        for plane in planes:
+            edges = self.flat_edges(plane.shape[1]) if edges is None else edges
+            yield np.add.reduceat(plane.astype(np.float32, copy=False).ravel(), edges[edges < plane.size])[::2]
 
     def paint(self, shape: Sequence[int], dtype: type = np.int32) -> np.ndarray:
         values: np.ndarray = np.zeros(2 * len(self) + 1, dtype)

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from uda.imaging.joined import ChannelFiles
 from uda.imaging.readers import locate, open_source
 from uda.io.listing import is_folder, list_files
 from uda.io.reading import reading
@@ -39,6 +40,12 @@ def quick_digest(path: Path) -> str:
                 content.seek((size - SAMPLE_BYTES) * sample // SAMPLES)
                 digest.update(content.read(SAMPLE_BYTES))
     return fingerprint(digest.hexdigest(), size, index)
+
+
+def input_digest(path: Path, channel_files: ChannelFiles) -> str:
+    """Of one file, or of all that are joined into an image."""
+    digests = [(name, quick_digest(file)) for name, file in channel_files]
+    return fingerprint(digests) if digests else quick_digest(path)
 
 
 def pixel_digest(path: Path) -> str:

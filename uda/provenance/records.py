@@ -1,7 +1,8 @@
 """What `uda predict` wrote into a folder, and from what. It replaces a file only with that proof."""
 
 import shutil
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -13,12 +14,16 @@ from uda.provenance.digests import file_digest
 RECORDS = ".uda"
 FILE_NAMES = {
     "labels": "{}.tif",
+    "cells": "cells/{}.tif",
     "geojson": "{}.geojson",
     "csv": "{}.csv",
     "parquet": "{}.parquet",
+    "h5ad": ".uda/{}.rows",
+    "anndata": "cells.h5ad",
     "summary": ".uda/{}.summary",
     "check": "checks/{}.jpg",
     "table": "summary.csv",
+    "wells": "wells.csv",
     "page": "summary.html",
     "coco": "{}.json",
     "overlay": "overlays/{}.png",
@@ -65,12 +70,14 @@ class Record:
         self.is_current = (self.stored.get("source"), self.stored.get("key")) == (source, key)
         known_as = self.stored.get("image", "") if self.stored.get("source") == source else ""
         self.image = known_as if is_short_for(image, known_as) else image  # what the table calls it
+        self.warnings: Sequence[str] = self.stored.get("warnings", []) if self.is_current else []
+        self.spared: list[str] = []  # outputs that now serve as inputs
 
     def to_make(self, asked: Collection[str]) -> list[str]:
         """The formats that are missing or stale. One that was not asked for is made again, lest it mislead."""
         present = [kind for kind in FILE_NAMES if kind in self.stored.get("files", self.stored) and self._exists(kind)]
         if not self.is_current:
-            kinds = list(dict.fromkeys([*asked, *present]))
+            kinds = list(dict.fromkeys([*asked, *(kind for kind in present if kind not in self.spared)]))
         else:
             kinds = [kind for kind in asked if kind not in present or (self.overwrite and not self.is_intact(kind))]
         self._check(kinds)
@@ -85,12 +92,11 @@ class Record:
             yield paths
             self._check(kinds)  # again, since a slide takes long enough to edit a file
             made = {kind: [file_digest(path).hex()] for kind, path in paths.items() if path.exists()}
-            kept = self.files if self.is_current else {}
+            kept = {kind: hashes for kind, hashes in self.files.items() if self.is_current or kind in self.spared}
             # The old files go first, so that wherever this is cut short, the record is true of those that stand.
             with _set_aside([self.places[kind] for kind in kinds if self._exists(kind)], scratch / "old"):
-                write_json(
-                    self.path, {"image": self.image, "source": self.source, "key": self.key, "files": kept | made}
-                )
+                origin = {"image": self.image, "source": self.source, "key": self.key}
+                write_json(self.path, origin | {"files": kept | made, "warnings": self.warnings})
             for kind in made:
                 _move(paths[kind], self.places[kind], self.places[kind])
         finally:
@@ -118,6 +124,26 @@ class Record:
             else:
                 continue
             raise UserError(f"{self.places[kind]} {cause}. Choose another --output, or replace it with --overwrite.")
+
+
+class Gathering:
+    """Files of a whole folder. They hold nothing of their own, and are made anew from what its inputs have left."""
+
+    name: str  # of their record
+    kinds: tuple[str, ...]
+
+    def __init__(self, folder: Path, overwrite: bool) -> None:
+        self.folder, self.overwrite = folder, overwrite
+
+    def record(self) -> Record:
+        return Record(self.folder, self.name, "cohort", str(time.time_ns()), self.overwrite)
+
+    @property
+    def is_as_written(self) -> bool:
+        return self.record().is_intact(self.kinds[0])
+
+    def check(self) -> None:
+        self.record().to_make(self.kinds)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
-"""`summary.csv` and `summary.html`: every input that has been predicted into a folder, or has failed."""
+"""`summary.csv`, `wells.csv` and `summary.html`: every input that has been predicted into a folder, or has failed."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
@@ -13,10 +12,10 @@ from uda.console import warn
 from uda.io.atomic import write_text
 from uda.io.tables import NUMBER, as_cell
 from uda.measure.tally import COLUMNS
-from uda.provenance.records import FILE_NAMES, Record, is_short_for, read_record, records_in
+from uda.provenance.records import FILE_NAMES, Gathering, is_short_for, read_record, records_in
+from uda.results.plates import plate_maps, well_rows, wells_of
 from uda.results.unfinished import Unfinished
 
-KINDS = ("table", "page")
 FEWEST_TO_COMPARE, MOST_SPREADS = 4, 3.5
 # As log ratios, so that slides are not singled out from a cohort that hardly differs.
 LEAST_SPREAD, LEAST_SPREAD_OF_SCORES = 0.12, 0.02
@@ -31,21 +30,8 @@ def findings_of(folder: Path, name: str) -> dict[str, Any]:
     return found and {"options": UNRECORDED_OPTIONS} | found
 
 
-class Cohort:
-    """The two files hold nothing of their own: they are made anew from the inputs' records."""
-
-    def __init__(self, folder: Path, overwrite: bool) -> None:
-        self.folder, self.overwrite = folder, overwrite
-
-    def _record(self) -> Record:
-        return Record(self.folder, ".summary", "cohort", str(time.time_ns()), self.overwrite)
-
-    @property
-    def is_as_written(self) -> bool:
-        return self._record().is_intact("table")
-
-    def check(self) -> None:
-        self._record().to_make(KINDS)
+class Cohort(Gathering):
+    name, kinds = ".summary", ("table", "page")
 
     def write(self, unfinished: Iterable[Unfinished]) -> list[dict[str, Any]]:
         """Returns the inputs, as the page shows them."""
@@ -58,12 +44,16 @@ class Cohort:
         inputs.sort(key=lambda each: each["image"])
         for each in made_otherwise(inputs):
             each["made_otherwise"] = True
-        columns = _columns(row for each in inputs for row in each["rows"])
+        columns = _columns((["image", *row] for each in inputs for row in each["rows"]), COLUMNS)
         notes = ["options"] + ["error"] * any("error" in each for each in inputs)
         rows = [{key: each.get(key) for key in ("image", *notes)} | row for each in inputs for row in each["rows"]]
-        with self._record().replacing(KINDS) as files:
+        wells, record = wells_of(inputs), self.record()
+        with record.replacing([*self.kinds, *["wells"] * (bool(wells) or "wells" in record.files)]) as files:
             write_text(files["table"], _csv(rows, columns + notes))
-            write_text(files["page"], _page(inputs, [name for name in columns if name not in ABOVE_THE_TABLE]))
+            shown = [name for name in columns if name not in ABOVE_THE_TABLE]
+            write_text(files["page"], _page(inputs, shown, plate_maps(wells)))
+            if by_well := well_rows(wells):
+                write_text(files["wells"], _csv(by_well, _columns(by_well)))
         return inputs
 
     def _finished(self) -> dict[str, dict[str, Any]]:
@@ -87,14 +77,14 @@ def warn_of_mixture(inputs: Sequence[dict[str, Any]]) -> None:
         warn("\n  - ".join(["These rows were made with another model or other options than the rest:", *lines]))
 
 
-def _columns(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+def _columns(rows: Iterable[Iterable[str]], least: Sequence[str] = ()) -> list[str]:
     """All that any row has, each after the one that it follows there."""
-    columns = list(COLUMNS)
+    columns = ["", *least]
     for names in dict.fromkeys(map(tuple, rows)):
-        for before, name in pairwise(["image", *names]):
+        for before, name in pairwise(["", *names]):
             if name not in columns:
                 columns.insert(columns.index(before) + 1, name)
-    return columns
+    return columns[1:]
 
 
 def _csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:
@@ -122,9 +112,9 @@ def oddities(inputs: Sequence[Mapping[str, Any]]) -> list[list[str]]:
     return found
 
 
-def _page(inputs: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:
+def _page(inputs: Sequence[Mapping[str, Any]], columns: Sequence[str], plates: Sequence[Mapping[str, Any]]) -> str:
     import jinja2
 
     marked = [{**each, "oddities": remarks} for each, remarks in zip(inputs, oddities(inputs), strict=True)]
     templates = jinja2.Environment(loader=jinja2.PackageLoader("uda", "results"), autoescape=True, trim_blocks=True)
-    return templates.get_template("summary.html").render(inputs=marked, columns=columns)
+    return templates.get_template("summary.html").render(inputs=marked, columns=columns, plates=plates)

@@ -9,9 +9,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from uda.console import say
-from uda.errors import UserError, unknown_name
+from uda.errors import UserError, require_extra, unknown_name
 from uda.provenance.digests import file_digest, fingerprint
-from uda.provenance.records import RECORDS, Record
+from uda.provenance.records import FILE_NAMES, RECORDS, Record
+from uda.results.anndata_file import AnnDataFile
 from uda.results.cohort import Cohort, findings_of
 from uda.results.migration import migrate
 from uda.results.options import Options
@@ -33,15 +34,22 @@ class OutputFolder:
     formats: Sequence[str]
     settings: str  # the options' key
     overwrite: bool
-    has_table: bool = False  # known only to its writer
+    has_table: bool = False  # known only to its writer, as is the next
+    has_anndata: bool = False
 
     @property
     def cohort(self) -> Cohort:
         return Cohort(self.path, self.overwrite)
 
     @property
-    def kinds(self) -> list[str]:
-        return list(dict.fromkeys([*self.formats, *("summary", "check") * self.has_table]))
+    def anndata(self) -> AnnDataFile:
+        return AnnDataFile(self.path, self.overwrite)
+
+    def kinds(self, options: Options) -> list[str]:
+        """The formats, and all that comes with them."""
+        cells = ["cells"] * (bool(options.cells) and "labels" in self.formats)
+        kinds = [*self.formats, *cells, *("summary", "check") * self.has_table, *["h5ad"] * self.has_anndata]
+        return list(dict.fromkeys(kinds))
 
     def check_formats(self, known: Collection[str], task: str) -> None:
         if not self.formats:
@@ -60,7 +68,10 @@ class OutputFolder:
                 raise UserError(f"{self.path} holds a summary of nuclei. Choose another --output.")
             if has_table:
                 self.cohort.check()
-            yield replace(self, has_table=has_table)
+            if has_anndata := "h5ad" in self.formats or ("h5ad" in known_formats and self.anndata.is_as_written):
+                require_extra(FILE_NAMES["anndata"], ["anndata"], "anndata")
+                self.anndata.check()
+            yield replace(self, has_table=has_table, has_anndata=has_anndata)
 
     def working_on(self, name: str) -> AbstractContextManager[None]:
         """A cluster's worker may still be at an input when its command has gone, and the folder has a new writer."""
@@ -93,13 +104,15 @@ class OutputFolder:
     ) -> Record:
         """`source` is the input's digest, and `inputs` are files that must not be written over."""
         pixel_size = options.pixel_size or dataset_pixel_size
-        key = fingerprint(self.settings, pixel_size, options.region and file_digest(options.region).hex())
+        files = [file and file_digest(file).hex() for file in (options.region, options.labels)]
+        key, kinds = fingerprint(self.settings, pixel_size, files, options.parts.fields), self.kinds(options)
         record = Record(self.path, name, source, key, self.overwrite, image)
-        for kind in self.kinds:
-            if record.places[kind].resolve() in inputs:
+        record.spared = [kind for kind, place in record.places.items() if place.exists() and place.resolve() in inputs]
+        for kind in kinds:
+            if kind in record.spared:
                 raise UserError(f"{record.places[kind]} exists, and is an input. Choose another --output.")
-        if self.has_table and "csv" in self.kinds and name.casefold() == "summary":
-            raise UserError("its table would take the place of summary.csv. Rename it.")
+        if self.has_table and "csv" in kinds and name.casefold() in ("summary", *["wells"] * bool(options.pattern)):
+            raise UserError(f"its table would take the place of {name.casefold()}.csv. Rename it.")
         # Who asks only for a picture does not mean to have the figures changed.
         is_stale = record.stored.get("source") == source and not record.is_current
         if is_stale and {*self.formats} == {"overlay"} and not self.overwrite and (old := findings_of(self.path, name)):

@@ -1,6 +1,7 @@
 """What `uda.load` returns."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from uda.datasets.pairing import stem_of
 from uda.errors import UserError
 from uda.imaging.rasters import array_raster
 from uda.results.options import Options
+from uda.results.patterns import Pattern
 from uda.results.segmentation import Segmentation
 from uda.segment.instances import InstancePredictor
 from uda.segment.predictor import Predictor
@@ -28,8 +30,13 @@ class Model(Predictor):
         white: str | Sequence[float] | None = None,
         stain_vectors: str | Path | None = None,
         region: str | Path | None = None,
-        positive: float | None = None,
+        positive: float | str | Sequence[float] | None = None,
+        positive_in: str | None = None,
+        cells: float | str | None = None,
+        cell_channels: str | Sequence[str | int] | None = None,
+        min_area: float | str | None = None,
         min_score: float | None = None,
+        pattern: str | None = None,
         name: str | None = None,
     ) -> Segmentation:
         """Find and measure the nuclei of one image or slide.
@@ -42,16 +49,27 @@ class Model(Predictor):
             white: The stored red, green and blue of bare glass, in place of what is measured.
             stain_vectors: A JSON file of QuPath's with the stains' colours, in place of what is measured.
             region: A GeoJSON file. Only nuclei centred in its annotations count.
-            positive: The least mean optical density of DAB in a positive nucleus; else 0.2.
+            positive: The least mean optical density of DAB in a positive nucleus; else 0.2. Three give grades.
+            positive_in: Where DAB is scored: "nucleus" or, with `cells`, "cytoplasm", "membrane" or "cell".
+            cells: Give each nucleus a cell that reaches at most so many µm beyond it, or pixels as in "12px".
+            cell_channels: The fluorescent channels whose signal the cells' borders follow.
+            min_area: The least area of a nucleus in µm², or in pixels as in "50px".
             min_score: The least score of a nucleus, from 0 to 1; else the model's own.
+            pattern: The fields of the file's name, as in "{well}_s{site}_w{channel}". The files beside it that
+                differ only in `channel` are its other channels.
             name: What tables and saved files call it; else the file's stem, or "image".
         """
+        arguments = {key: value for key, value in locals().items() if key not in ("self", "image", "name")}
         if not isinstance(self, InstancePredictor):
             raise UserError(f"segment() is for models of nuclei. Call predict() on a {self.card.task} model.")
-        numbers = dict(pixel_size=pixel_size, diameter=diameter, positive=positive, min_score=min_score)
-        options = Options.of(channel=channel, white=white, stain_vectors=stain_vectors, region=region, **numbers)
+        options = Options.of(**arguments)
         if file := Path(image) if isinstance(image, str | Path) else None:
+            if pattern:
+                found = Pattern(pattern).input_of(file)
+                options, name = replace(options, parts=found.parts), name or found.stem
             raster = options.open(file, self)
+        elif pattern:
+            raise UserError("An array has no file name for the pattern to read. Leave the pattern out.")
         else:
             raster = array_raster(np.asarray(image), options.given(self), any_channels=channel is not None)
         result = Segmentation(self, raster, options, name or (stem_of(file) if file else "image"), file)

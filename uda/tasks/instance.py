@@ -73,9 +73,14 @@ class InstanceTask(Task[InstancePredictor]):
         with_signals, title = any(WRITERS[kind].needs_signals for kind in request.paths), request.name * large
         result = Segmentation(predictor, raster, request.options, request.name, request.file, with_signals, title)
         with ExitStack() as stack:
-            if large:
-                journal = Journal(request.journal, request.key)
-                result.mosaic.store = stack.enter_context(closing(journal))
+            for mosaic, suffix in ((result.mosaic, ".tiles"), (result.cells, ".cells")):
+                if large and mosaic:
+                    # Only what a network found is worth going on from.
+                    is_given, path = bool(request.options.labels), request.journal.with_suffix(suffix)
+                    if is_given or mosaic is result.cells:
+                        path.unlink(missing_ok=True)
+                        stack.callback(path.unlink)
+                    mosaic.store = stack.enter_context(closing(Journal(path, request.key, are_connected=not is_given)))
             result.write(request.paths)
         return Found(result.describe(), result.warnings)
 

@@ -25,7 +25,10 @@ from uda.tasks.base import Found, PseudoLabels, Request, Task
 class SemanticTask(Task[SemanticPredictor]):
     name = "semantic"
     formats = ("labels", "probability", "overlay")
-    foreign_flags = ("--region", "--positive", "--min-score", "--white", "--stain-vectors")
+    foreign_flags = (
+        *("--region", "--positive", "--positive-in", "--min-score", "--min-area", "--white", "--stain-vectors"),
+        *("--cells", "--pattern"),
+    )
     whole_images = True
 
     def predictor(self, card: ModelCard, backend: SemanticBackend) -> SemanticModel:

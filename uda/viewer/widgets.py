@@ -7,27 +7,64 @@ from magicgui import magic_factory
 from napari import Viewer
 from napari.layers import Image, Labels, Shapes
 from napari.qt.threading import create_worker
-from napari.utils.notifications import show_info
+from napari.utils import DirectLabelColormap
+from napari.utils.notifications import show_info, show_warning
 
 import uda
 from uda.io.reading import check_size
+from uda.measure.scoring import COMPARTMENTS
 from uda.objects.annotations.geometry import ellipse
 from uda.results.corrections import write_corrections
 
 PIXEL_SIZE = {"label": "µm a pixel (0: unknown)", "min": 0, "max": 8, "step": 0.001}
 
 
-@magic_factory(call_button="Find nuclei", pixel_size=PIXEL_SIZE, model={"tooltip": "nuclei, or a run folder or model"})
-def find_nuclei(viewer: Viewer, image: Image, model: str = "nuclei", pixel_size: float = 0.0) -> None:
-    """The table is the new layer's features."""
+@magic_factory(
+    call_button="Find nuclei",
+    pixel_size=PIXEL_SIZE,
+    model={"tooltip": "nuclei, or a run folder or model"},
+    positive={"tooltip": "For IHC: the least DAB that is positive, or three for grades, as 0.2,0.4,0.6"},
+    positive_in={"choices": ("auto", *COMPARTMENTS)},
+    cells={"tooltip": "How far a cell may reach: 5 in µm, or 12px. Empty for none"},
+)
+def find_nuclei(
+    viewer: Viewer,
+    image: Image,
+    model: str = "nuclei",
+    pixel_size: float = 0.0,
+    positive: str = "",
+    positive_in: str = "auto",
+    cells: str = "",
+) -> None:
+    """The table is the new layer's features. IHC is coloured by grade."""
     name, placement = image.name, {"scale": image.scale, "translate": image.translate}
 
-    def work() -> dict:
-        result = uda.load(model).segment(_pixels(image), pixel_size or None, name=name)
-        return {"data": result.labels(), "features": result.table().rename(columns={"id": "index"})}
+    def work() -> tuple[list[dict], list[str]]:
+        result = uda.load(model).segment(
+            _pixels(image),
+            pixel_size or None,
+            positive=positive or None,
+            positive_in=None if positive_in == "auto" else positive_in,
+            cells=cells or None,
+            name=name,
+        )
+        table = result.table().rename(columns={"id": "index"})
+        shared: dict = {"features": table}
+        if "positive" in table:
+            colours = dict(zip(table["index"].tolist(), result.colours() / 255, strict=True))
+            # What is drawn later has no grade.
+            shared["colormap"] = DirectLabelColormap(color_dict=colours | {0: "transparent", None: "lime"})
+        layers = [{"data": result.cell_labels(), "name": f"{name} cells", "opacity": 0.3}] if cells else []
+        return [
+            each | shared for each in (*layers, {"data": result.labels(), "name": f"{name} nuclei"})
+        ], result.warnings
 
-    def show(found: dict) -> None:
-        viewer.add_labels(**found, name=f"{name} nuclei", metadata={"pixel_size": pixel_size}, **placement)
+    def show(found: tuple[list[dict], list[str]]) -> None:
+        layers, warnings = found
+        for layer in layers:
+            viewer.add_labels(**layer, metadata={"pixel_size": pixel_size}, **placement)
+        for warning in warnings:
+            show_warning(warning)
 
     create_worker(work, _connect={"returned": show}, _progress={"desc": "Finding nuclei"})
 

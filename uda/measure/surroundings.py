@@ -1,0 +1,34 @@
+"""Whether DAB lies in the nuclei or round them."""
+
+import numpy as np
+
+from uda.imaging.rasters import Raster
+from uda.measure.signals import stain_amounts
+from uda.objects.nuclei import Nuclei
+from uda.objects.runs import Runs
+
+OFFSETS = (0.15, 0.3, 0.45)  # of a nucleus's diameter, to its left and right
+EVERY = 3  # rows
+LEAST_BROWN, LEAST_ROUND_ABOUT = 0.15, 0.1  # optical densities
+# A membrane lies over its nucleus too and browns it, but a nuclear stain leaves the surroundings far paler than this.
+AS_BROWN = 0.45
+
+
+def brown_counts(nuclei: Nuclei, dab: np.ndarray, raster: Raster) -> tuple[int, int]:
+    """How many nuclei are brown alone, and how many have brown surroundings."""
+    runs = nuclei.runs[nuclei.runs.row % EVERY == 0]
+    offsets = np.ceil(np.outer(OFFSETS, 2 * np.sqrt(nuclei.area / np.pi)[runs.value - 1])).astype(np.int64)
+    top, left, _, right = window = raster.around(nuclei.runs.bounds(), int(offsets.max(initial=0)) + 1)
+    places = np.r_[runs.start - 1 - offsets, runs.stop + offsets]
+    points = Runs(places, places + 1, np.broadcast_to(runs.value, places.shape))
+    row, column = points.row, points.column
+    before = np.searchsorted(nuclei.runs.start, places, side="right") - 1
+    is_free = (column >= left) & (column < right) & ((before < 0) | (places >= nuclei.runs.stop[before]))
+    if not is_free.any():
+        return 0, 0
+    brown = stain_amounts(raster, raster.planes.read(window)[row[is_free] - top, column[is_free] - left][None])["dab"]
+    sums, counts = (points[is_free].totals(each, len(nuclei)) for each in (brown[0], np.ones(brown.size)))
+    round_about = sums / np.maximum(counts, 1)
+    is_brown = np.maximum(dab, round_about) >= LEAST_BROWN
+    is_outside = round_about > np.maximum(AS_BROWN * dab, LEAST_ROUND_ABOUT)
+    return int(np.sum(is_brown & ~is_outside)), int(np.sum(is_brown & is_outside))

@@ -1,0 +1,121 @@
+"""Labels that were made elsewhere, a few neighbouring objects at a time."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from uda.errors import UserError
+from uda.imaging.images import Window
+from uda.imaging.readers import TIFF_SUFFIXES, open_source
+from uda.io.reading import reading
+from uda.objects.labels import OUTLINE_SUFFIXES, _read_mask, read_labels
+from uda.objects.masks import as_integers
+from uda.objects.nuclei import Nuclei
+from uda.objects.plausibility import check_plausible
+from uda.objects.runs import Runs
+
+BLOCK, TILE = 2048, 1024
+WIDEST_OBJECT = 1000  # px; a value that spreads further over a slide is no id
+MOST_IN_A_GROUP, USUAL_MARGIN, MOST_READINGS = 2**13, 32, 4
+LARGEST_ID = 2**31 - 1
+
+
+class Group(NamedTuple):
+    nuclei: Nuclei
+    ids: np.ndarray
+    frontier: float  # no later group reaches above this row
+
+
+def read_groups(path: Path, shape: tuple[int, int], image: str) -> Iterator[Group]:
+    """Ids are kept where the file has them. A slide's label TIFF is read by window, twice."""
+    read, ids, boxes = _by_window(path, shape) or _whole(path, shape, image)
+    groups = _in_order(boxes, shape) or _by_place(boxes)
+    frontiers = np.minimum.accumulate([np.inf, *(boxes[group, 0].min() for group in groups[::-1])])[-2::-1]
+    for group, frontier in zip(groups, frontiers.tolist(), strict=True):
+        (top, left), (bottom, right) = boxes[group, :2].min(axis=0).tolist(), boxes[group, 2:].max(axis=0).tolist()
+        runs, own = read((top, left, bottom, right)), ids[group]
+        index = np.searchsorted(own, runs.value).clip(max=len(own) - 1)
+        runs = runs.with_values((index + 1) * (own[index] == runs.value))
+        yield Group(Nuclei(runs, np.ones(len(own)), are_connected=False), own, frontier)
+
+
+Opened = tuple[Callable[[Window], Runs], np.ndarray, np.ndarray]  # what reads a window; the sorted ids; their boxes
+
+
+def _by_window(path: Path, shape: tuple[int, int]) -> Opened | None:
+    if path.suffix.lower() not in TIFF_SUFFIXES:
+        return None
+    source = open_source(path, as_mask=True)
+    if not source.streams or len(source.channels) > 1:
+        return None
+    _check_shape(path, source.levels[0], shape)
+
+    def read(window: Window) -> Runs:
+        with reading(path):
+            return Runs.of(as_integers(source.read(0, window, [0]))).shifted(*window[:2])
+
+    corners = [(top, left) for top in range(0, shape[0], BLOCK) for left in range(0, shape[1], BLOCK)]
+    parts = (_boxes(read((y, x, min(y + BLOCK, shape[0]), min(x + BLOCK, shape[1])))) for y, x in corners)
+    ids, boxes = _merged(*map(np.concatenate, zip(*parts, strict=True)))
+    are_ids = (boxes[:, 2:] - boxes[:, :2]).max(initial=0) <= WIDEST_OBJECT and ids.max(initial=0) <= LARGEST_ID
+    return (read, ids, boxes) if are_ids else None
+
+
+def _whole(path: Path, shape: tuple[int, int], image: str) -> Opened:
+    labels = read_labels(path, shape, image)
+    _check_shape(path, labels.shape, shape)
+    runs = Runs.of(labels)
+    runs = runs[runs.value > 0]
+    with reading(path):
+        check_plausible(labels)
+        if not path.is_dir() and path.suffix.lower() not in OUTLINE_SUFFIXES:
+            runs = _with_stored_ids(runs, _read_mask(path))
+    return runs.within, *_boxes(runs)
+
+
+def _with_stored_ids(objects: Runs, mask: np.ndarray) -> Runs:
+    """Colours, a colouring and a binary mask have none."""
+    stored = as_integers(mask[objects.row, objects.column][None])[0].astype(np.int64)
+    pairs = np.unique(objects.value.astype(np.int64) << 32 | stored.clip(max=LARGEST_ID))
+    are_ids = len(np.unique(pairs & LARGEST_ID)) == len(pairs) == objects.value.max(initial=0)
+    is_grey = mask.ndim == 2 or np.array_equal(stored, mask[objects.row, objects.column, 0])
+    return objects.with_values(stored) if are_ids and is_grey and stored.max(initial=0) <= LARGEST_ID else objects
+
+
+def _check_shape(path: Path, found: tuple[int, ...], shape: tuple[int, int]) -> None:
+    if found != shape:
+        raise UserError(f"{path} is {found[1]}×{found[0]} px, but its image is {shape[1]}×{shape[0]}.")
+
+
+def _boxes(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
+    row, column = runs.row, runs.column
+    return _merged(runs.value.astype(np.int64), np.array([row, column, row + 1, column + runs.length], np.int32).T)
+
+
+def _merged(ids: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One box round all those of each id."""
+    order = np.argsort(ids, kind="stable")
+    firsts, boxes = np.flatnonzero(np.diff(ids[order], prepend=0)), boxes[order]
+    low, high = np.minimum.reduceat(boxes[:, :2], firsts), np.maximum.reduceat(boxes[:, 2:], firsts)
+    return ids[order[firsts]], np.hstack([low, high])
+
+
+def _in_order(boxes: np.ndarray, shape: tuple[int, int]) -> list[np.ndarray]:
+    """Stretches of ids that each fill about a tile, so that rows come in order. None if ids in turn lie far apart."""
+    groups, first, allowance = [], 0, MOST_READINGS * max(shape[0] * shape[1], TILE**2)
+    while first < len(boxes):
+        ahead = boxes[first : first + MOST_IN_A_GROUP].astype(np.int64)
+        sides = np.maximum.accumulate(ahead[:, 2:]) - np.minimum.accumulate(ahead[:, :2])
+        count = max(1, int(np.searchsorted(sides.prod(axis=1), 1.25 * TILE**2)))
+        groups.append(np.arange(first, first := first + count))
+        if (allowance := allowance - np.minimum(sides[count - 1] + 2 * USUAL_MARGIN, shape).prod()) < 0:
+            return []
+    return groups
+
+
+def _by_place(boxes: np.ndarray) -> list[np.ndarray]:
+    tile = (boxes[:, 0].astype(np.int64) // TILE << 32) + boxes[:, 1] // TILE
+    order = np.argsort(tile, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(tile[order])) + 1) if len(order) else []
