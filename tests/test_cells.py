@@ -17,6 +17,8 @@ from skimage.segmentation import expand_labels, find_boundaries
 
 import uda
 from uda.datasets.phantom import phantom_labels, stained_phantom
+from uda.objects.cells import nearest
+from uda.objects.runs import Runs
 
 NAMES = ["DAPI", "CD45", "pan,CK"]
 
@@ -76,9 +78,14 @@ def test_every_column_is_what_scikit_image_and_scipy_give(plex, tmp_path, monkey
     assert "score" not in table
 
 
-def test_plain_cells_are_expanded_labels(plex, tmp_path):
-    cells = measure(plex[0], plex[1], tmp_path, channel=0, cells="12px")[1]
-    assert np.mean(cells == expand_labels(plex[1], 12)) > 0.985
+@pytest.mark.parametrize("reach", [1, 7.5, 21, 40])
+def test_plain_cells_are_expanded_labels_but_for_ties(plex, reach):
+    nuclei = plex[1].astype(np.int32) // 900 + (plex[1] > 0)
+    cells, expected = nearest(Runs.of(nuclei), nuclei.shape, reach), expand_labels(nuclei, reach)
+    assert np.array_equal(cells > 0, expected > 0)
+    for y, x in np.argwhere(cells != expected)[::10]:
+        ours, theirs = (np.hypot(*(np.argwhere(nuclei == each[y, x]) - (y, x)).T).min() for each in (cells, expected))
+        assert ours == pytest.approx(theirs)
 
 
 @pytest.mark.parametrize("options", [{}, {"cell_channels": "CD45"}, {"positive_in": "membrane"}])
@@ -99,7 +106,7 @@ def test_cells_keep_their_reach_and_do_not_depend_on_seams_ids_or_cores(tmp_path
     assert np.array_equal(tiled, other[whole])
     pd.testing.assert_frame_equal(parted.loc[other[1:]].set_index(table.index), table)
     assert label(whole, connectivity=1).max() == len(centres)
-    assert all(distance_transform_edt(nuclei != value)[whole == value].max() <= 14.3 for value in range(1, 80, 9))
+    assert all(distance_transform_edt(nuclei != value)[whole == value].max() <= 14 for value in range(1, 80, 9))
     assert table["cell_area_px"].sum() > 2 * table["area_px"].sum()
 
 

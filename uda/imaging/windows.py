@@ -18,6 +18,7 @@ OVERVIEW_STEP, OVERVIEW_SIDES = 4, (320, 2048)  # an overview is reduced by that
 BLOCK = 2048
 
 Size = tuple[int, int]
+Decoded = tuple[Window, list[int], np.ndarray]  # with its channels and their pixels
 Reader = Callable[[Window, Size], np.ndarray]
 
 
@@ -34,7 +35,7 @@ class Windows:
             self.levels = [(self.pixels.shape[0], self.pixels.shape[1])]
         self.shape = self.levels[0]
         # A tile is measured soon after it was segmented, and is not decoded twice.
-        self._recent: deque[tuple[Window, list[int], np.ndarray]] = deque(maxlen=(AHEAD + 1) * available_cores())
+        self._recent: deque[Decoded] = deque(maxlen=(AHEAD + 1) * available_cores())
 
     @property
     def dtype(self) -> np.dtype:
@@ -51,17 +52,29 @@ class Windows:
         coarsest = max(1.0, 1.01 * (bottom - top) / size[0]) if size else 1.0
         steps = (self.shape[1] / width for _, width in self.levels)
         step, level = max((step, level) for level, step in enumerate(steps) if step <= coarsest)
-        for (y, x, y_end, x_end), held, pixels in () if level else list(self._recent):
-            if held == list(channels) and y <= top and x <= left and bottom <= y_end and right <= x_end:
-                return pixels[top - y : bottom - y, left - x : right - x]
+        if not level and (decoded := self.decoded(window, channels)):
+            (y, x, _, _), _, pixels = decoded
+            return pixels[top - y : bottom - y, left - x : right - x]
         height, width = self.levels[level]
         top, left = min(round(top / step), height - 1), min(round(left / step), width - 1)
         bottom, right = min(max(round(bottom / step), top + 1), height), min(max(round(right / step), left + 1), width)
         with self.naming_faults():
             pixels = _finite(self.source.read(level, (top, left, bottom, right), channels))
         if not level:
-            self._recent.append((window, list(channels), pixels))
+            self.recall((window, list(channels), pixels))
         return pixels
+
+    def decoded(self, window: Window, channels: Sequence[int]) -> Decoded | None:
+        """What was read of late and holds that window."""
+        top, left, bottom, right = window
+        for each in list(self._recent):
+            (y, x, y_end, x_end), held, _ = each
+            if held == list(channels) and y <= top and x <= left and bottom <= y_end and right <= x_end:
+                return each
+        return None
+
+    def recall(self, decoded: Decoded) -> None:
+        self._recent.append(decoded)
 
 
 class Planes:

@@ -19,10 +19,9 @@ from uda.objects.nuclei import Mosaic, Nuclei
 from uda.objects.runs import Runs
 
 MEMBRANE_WIDTH, THIN_CYTOPLASM = 0.5, 1.0  # µm
-RIDGE_WIDTH = 9  # px; a bright line that is no wider may be a membrane, and is dear to follow
-FILTER_MARGIN = RIDGE_WIDTH + 4  # px, for blurs and gradients
+FILTER_MARGIN = 4  # px, for blurs and gradients
 # What a step costs: anywhere; more where there is no signal, for each factor of e in the signal, and for DAB.
-STEP, OFF_SIGNAL, PER_CHANGE, PER_DAB = 4, 12, 100, 30
+STEP, OFF_SIGNAL, PER_CHANGE, PER_DAB = 4, 8, 200, 30
 EDGE_SHARE = 0.15  # of the signal beside its nucleus, at which a cell ends
 BLUR_FALL = 3  # beside a membrane, within 2 px
 # A brown membrane is sought in each direction. It has at least so much DAB, and ends at this share of its peak.
@@ -39,8 +38,7 @@ class CellGrower:
         """`reach` is in pixels, and `pixel_size` may be a guess."""
         self.raster, self.reach, self.pixel_size, self.follows_dab = raster, reach, pixel_size, follows_dab
         self.membrane_width = max(1, round(MEMBRANE_WIDTH / pixel_size))
-        # A rival may be as far beyond a pixel as its owner is.
-        self.margin = 2 * math.ceil(reach) + (FILTER_MARGIN if channels or follows_dab else 2)
+        self.margin = 2 * math.ceil(reach) + FILTER_MARGIN  # a rival may be as far beyond a pixel as its owner is
         self.signal = CellSignal(raster.planes.windows, _indices(raster, channels)) if channels else None
         self.interior = None  # of the section, reduced
         if not raster.calibration.light.fluorescent:
@@ -88,23 +86,21 @@ class CellGrower:
         nuclei = seeds.paint(shape, small_dtype(seeds.value.max()))
         logs = _LOGARITHMS.take(np.maximum(signal, int(least)))
         change = cv2.morphologyEx(logs, cv2.MORPH_GRADIENT, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) // 2
-        change += cv2.morphologyEx(logs, cv2.MORPH_TOPHAT, np.ones((RIDGE_WIDTH,) * 2, np.uint8)) // 4
         owners = cheapest(nuclei, np.minimum(STEP + change + (signal < least) * np.int16(OFF_SIGNAL), 255), self.reach)
         index, distance = owners.astype(np.intp), distances(nuclei)
         beside = (distance > 0) & (distance <= max(2, THIN_CYTOPLASM / self.pixel_size))
-        sums, areas = (np.bincount(index[beside], each, seeds.value.max() + 1) for each in (signal[beside], None))
-        level = sums / np.maximum(areas, 1)
+        totals, areas = (np.bincount(index[beside], each, seeds.value.max() + 1) for each in (signal[beside], None))
+        level = totals / np.maximum(areas, 1)
         inside = signal >= np.maximum(EDGE_SHARE * level, least).astype(np.uint16).take(index)
         # With no signal by its nucleus to go by, a cell ends where that of its membrane falls away.
         inside &= (level >= least).take(index) | (signal >= cv2.dilate(signal, np.ones((5, 5), np.uint8)) // BLUR_FALL)
         inside |= nuclei > 0
-        # What is dark belongs to a cell if the signal shuts it in, and it is a small hole or lies round the nucleus.
-        dark = Runs.of(index * ~inside)
-        piece, open_edge = dark.pieces(), rims(owners, 1) & ~grow(inside, 1)
-        size, opening, contact = (
-            np.bincount(piece, each)[piece] for each in (dark.length, *dark.sums_in([open_edge, beside]))
-        )
-        is_kept = (opening**2 < size) & ((size < areas[dark.value]) | (2 * contact > areas[dark.value]))
+        # What is dark belongs to a cell if it is a small hole, or lies round the nucleus and is shut in by signal.
+        dark, rim = Runs.of(index * ~inside), rims(owners, 1)
+        piece, sums = dark.pieces(), dark.sums_in([rim, rim & ~grow(inside, 1), beside])
+        size, on_rim, opening, contact = (np.bincount(piece, each)[piece] for each in (dark.length, *sums))
+        ring = areas[dark.value]
+        is_kept = ((on_rim == 0) & (size < ring)) | ((2 * contact > ring) & (opening**2 < size))
         inside.ravel()[dark[is_kept].pixels(shape[1])] = True
         # A cell that lacks these markers still has others to be measured.
         inside[beside] |= (level < least)[index[beside]]

@@ -9,12 +9,15 @@ import numpy as np
 
 from uda.cores import ordered_map
 from uda.imaging.rasters import Raster
+from uda.imaging.windows import Decoded
 from uda.measure.cells import CellGrower
 from uda.measure.neighbours import NEAREST, search_radius, spacing_of
 from uda.measure.rows import Rows
 from uda.measure.signals import cell_signals, mean_signals
 from uda.measure.surroundings import brown_counts
 from uda.objects.nuclei import Mosaic, Nuclei
+
+MOST_KEPT = 96 * 2**20  # bytes of decoded pixels, for tiles that wait for their cells; the rest are read again
 
 Arrival = tuple[Nuclei, float]  # the tile that a mosaic was just given, and a row above which no later one reaches
 
@@ -26,6 +29,7 @@ class _Waiting:
     tile: int
     until: float  # the row down to which all nuclei must be known
     found: dict  # some fields of its rows
+    pixels: Decoded | None
 
 
 @dataclass(frozen=True)
@@ -49,9 +53,20 @@ class Measuring:
                 continue
             # Without cells the pixels are measured at once, while they are still decoded.
             found = {} if self.grower else self._stains(nuclei, mean_signals(nuclei, self.raster))
-            waiting.append(_Waiting(tile, nuclei.runs.row[-1] + 1 + margin, found))
+            self.mosaic.centres_of(tile, nuclei)
+            waiting.append(_Waiting(tile, nuclei.runs.row[-1] + 1 + margin, found, self._kept(nuclei, waiting)))
             yield from self._release(waiting, known)
         yield from self._release(waiting, math.inf)
+
+    def _kept(self, nuclei: Nuclei, waiting: Iterable[_Waiting]) -> Decoded | None:
+        planes = self.raster.planes
+        if (
+            not self.grower
+            or self.raster.markers
+            or sum(each.pixels[2].nbytes for each in waiting if each.pixels) > MOST_KEPT
+        ):
+            return None
+        return planes.windows.decoded(nuclei.runs.bounds(), planes.channels)
 
     def _stains(self, nuclei: Nuclei, signals: dict[str, np.ndarray]) -> dict:
         counts = brown_counts(nuclei, signals["dab"], self.raster) if self.checks_brown else (0, 0)
@@ -60,7 +75,7 @@ class Measuring:
     def _release(self, waiting: deque[_Waiting], known: float) -> Iterator[Rows]:
         ready = []
         while waiting and (first := waiting[0]).until <= known:
-            centres = self.mosaic.centres[first.tile]
+            centres = self.mosaic.centres_of(first.tile)
             first.found["spacing"] = spacing_of(centres, self.mosaic, self.raster.pixel_size)
             # A lone nucleus may yet get a nearer neighbour than it has.
             first.until = np.max(centres[:, 0] + np.nan_to_num(first.found["spacing"][NEAREST], nan=known + 1))
@@ -71,6 +86,8 @@ class Measuring:
     def _finished(self, waiting: _Waiting) -> Rows:
         nuclei, found = self.mosaic.store[waiting.tile], waiting.found
         if self.grower:
+            if waiting.pixels:
+                self.raster.planes.windows.recall(waiting.pixels)
             cells = self.grower.cells_of(nuclei, self.mosaic)
             signals = cell_signals(nuclei, cells, self.grower.membrane_width, self.raster)
             found = found | {"cells": cells} | self._stains(nuclei, signals)

@@ -48,7 +48,7 @@ class Tally:
         grades = self.grades[rows.tile] = np.zeros(len(nuclei), np.uint8) if rows.grades is None else rows.grades
         self.counts[0] += np.bincount(grades, minlength=4)
         np.add.at(self.counts, (region + 1, grades[nucleus]), 1)
-        np.add.at(self.density, tuple((self.mosaic.centres[rows.tile] // self.bin).astype(int).T), 1)
+        np.add.at(self.density, tuple((self.mosaic.centres_of(rows.tile, nuclei) // self.bin).astype(int).T), 1)
         self._areas.update(nuclei.area.tolist())
         self._score += float(nuclei.score.sum())
         for name, values in rows.amounts.items():
@@ -73,7 +73,7 @@ class Tally:
 
     def positives(self) -> tuple[np.ndarray, np.ndarray]:
         """Each nucleus's centre as (y, x), and whether it is positive."""
-        centres = np.concatenate([np.empty((0, 2)), *map(self.mosaic.centres.__getitem__, self.grades)])
+        centres = np.concatenate([np.empty((0, 2)), *map(self.mosaic.centres_of, self.grades)])
         return centres, np.concatenate([np.empty(0, np.uint8), *self.grades.values()]) > 0
 
     @cached_property

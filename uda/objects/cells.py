@@ -12,6 +12,7 @@ from uda.objects.runs import Runs
 # Steps along the axes and, this often, across corners, cover an octagon that is so much wider than their number.
 DIAGONAL_SHARE, OCTAGON = 0.414, 1.083
 DEAREST_STEP = 2**9
+CACHED_PIXELS = 2**17
 
 
 def by_first_pixel(nuclei: Runs) -> Runs:
@@ -30,11 +31,43 @@ def distances(nuclei: np.ndarray) -> np.ndarray:
 
 
 def nearest(nuclei: Runs, shape: tuple[int, int], reach: float) -> np.ndarray:
-    """Each pixel goes to the nearest nucleus. Distances are chamfered, and within 2% of the true ones."""
-    outside = nuclei.with_values(np.ones(len(nuclei), np.uint8)).paint(shape, np.uint8) ^ 1
-    distance, pixel = cv2.distanceTransformWithLabels(outside, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
-    owners = np.r_[0, nuclei.value].astype(small_dtype(nuclei.value.max())).repeat(np.r_[1, nuclei.length])
-    return owners.take(pixel) * (distance <= reach)
+    """Each pixel goes to the nearest nucleus, by exact distances: along its row, then across the rows within reach."""
+    (height, width), radius = shape, int(reach)
+    owners, across = _nearest_in_rows(nuclei, shape, radius)
+    # A squared distance and the row that gives it share one integer, which mostly fits in 16 bits.
+    bits, farthest = (2 * radius).bit_length(), int(reach**2)
+    dtype = np.min_scalar_type(max((2 * (radius + 1) ** 2 << bits), 2**8))
+    keys = np.pad(across.astype(dtype, copy=False), ((radius, radius), (0, 0)), constant_values=radius + 1)
+    keys *= keys << bits
+    rows = np.r_[0, np.outer(np.arange(1, radius + 1), (-width, width)).ravel()]  # the step to each, by its code
+    found, band = np.empty_like(owners), max(1, CACHED_PIXELS // width)
+    for top in range(0, height, band):
+        first, last = top + radius, min(top + band, height) + radius
+        best, other = keys[first:last].copy(), np.empty((last - first, width), dtype)
+        for down in range(1, radius + 1):
+            np.add(keys[first + down : last + down], 1, out=other)
+            np.minimum(other, keys[first - down : last - down], out=other)
+            other += (down**2 << bits) + 2 * down - 1
+            np.minimum(best, other, out=best)
+        places = rows.take(best & ((1 << bits) - 1)).ravel() + np.arange(top * width, top * width + best.size)
+        found[top : top + band] = owners.take(places, mode="clip").reshape(best.shape) * (best >> bits <= farthest)
+    return found
+
+
+def _nearest_in_rows(nuclei: Runs, shape: tuple[int, int], radius: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each pixel, the nearest nucleus of its row and the distance to it, which is at most `radius` + 1."""
+    row_start, middles = nuclei.start - nuclei.column, (nuclei.stop[:-1] + nuclei.start[1:] + 1) // 2
+    is_last = row_start[:-1] != row_start[1:]
+    start = np.maximum(np.maximum(nuclei.start - radius, row_start), np.r_[0, np.where(is_last, 0, middles)])
+    stop = np.minimum(nuclei.stop + radius, row_start + shape[1])
+    stop[:-1] = np.where(is_last, stop[:-1], np.minimum(stop[:-1], middles))
+    # Columns count from beyond the reach, so that 0, where nothing is painted, is far from them all.
+    columns, dtype = np.arange(shape[1]) + radius + 1, np.int16 if shape[1] + radius < 2**15 - 1 else np.int32
+    first, last = (
+        Runs(start, stop, nuclei.column + offset).paint(shape, dtype) for offset in (radius + 1, radius + nuclei.length)
+    )
+    across = np.maximum(first - columns.astype(dtype), columns.astype(dtype) - last).clip(0, radius + 1)
+    return Runs(start, stop, nuclei.value).paint(shape, small_dtype(nuclei.value.max())), across
 
 
 def cheapest(nuclei: np.ndarray, cost: np.ndarray, reach: float) -> np.ndarray:

@@ -68,7 +68,7 @@ class Mosaic:
     def __init__(self, shape: tuple[int, int], store: TileStore | None = None, least_area: float = 0) -> None:
         self.shape, self.least_area, self.count, self.largest_id, self.last_tile = shape, least_area, 0, 0, -1
         self.store: TileStore = {} if store is None else store
-        self.centres: dict[int, np.ndarray] = {}  # of each tile, (N, 2) as (y, x)
+        self._centres: dict[int, np.ndarray] = {}
         self._ids: dict[int, np.ndarray | range] = {}
         self._tiles_at: dict[tuple[int, ...], list[int]] = defaultdict(list)
 
@@ -90,7 +90,6 @@ class Mosaic:
 
     def _index(self, tile: int, nuclei: Nuclei, ids: np.ndarray | None = None) -> None:
         self._ids[tile] = range(self.count + 1, self.count + len(nuclei) + 1) if ids is None else ids
-        self.centres[tile] = np.column_stack(nuclei.centre)
         for bucket in _buckets(nuclei.runs.bounds()):
             self._tiles_at[bucket].append(tile)
         self.count, self.last_tile = self.count + len(nuclei), tile
@@ -101,13 +100,19 @@ class Mosaic:
         ids = self._ids[tile]
         return np.arange(ids.start, ids.stop) if isinstance(ids, range) else ids
 
+    def centres_of(self, tile: int, nuclei: Nuclei | None = None) -> np.ndarray:
+        """(N, 2) as (y, x), kept from then on. Who has the tile's `nuclei` at hand saves reading them."""
+        if tile not in self._centres:
+            self._centres[tile] = np.column_stack((nuclei or self.store[tile]).centre)
+        return self._centres[tile]
+
     def _tiles_in(self, window: Window) -> set[int]:
         return {tile for bucket in _buckets(window) for tile in self._tiles_at.get(bucket, ())}
 
     def centres_between(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Those in a box, whose corners are (y, x)."""
         window = tuple(np.r_[low, high + 1].clip(0, np.tile(self.shape, 2)).astype(int).tolist())
-        centres = np.concatenate([self.centres[tile] for tile in self._tiles_in(window)])
+        centres = np.concatenate([self.centres_of(tile) for tile in self._tiles_in(window)])
         is_inside = (centres >= low) & (centres <= high)
         return centres[is_inside[:, 0] & is_inside[:, 1]]
 

@@ -55,8 +55,8 @@ def _along_rings(following: np.ndarray, firsts: np.ndarray, owner: np.ndarray) -
     jump[firsts], steps[firsts] = firsts, 0
     sizes = np.bincount(owner)
     for _ in range(int(sizes.max()).bit_length()):
-        steps += steps[jump]
-        jump = jump[jump]
+        steps += steps.take(jump)
+        jump = jump.take(jump)
     outer = np.flatnonzero(jump == firsts[owner - 1])
     lengths = np.bincount(owner[outer])
     ends = lengths.cumsum()[owner[outer]]

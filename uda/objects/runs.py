@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from uda.imaging.images import Window
@@ -116,7 +117,9 @@ class Runs:
         edges = None
         for plane in planes:
             edges = self.flat_edges(plane.shape[1]) if edges is None else edges
-            yield np.add.reduceat(plane.astype(np.float32, copy=False).ravel(), edges[edges < plane.size])[::2]
+            plane = plane if plane.dtype in (np.uint8, np.uint16) else plane.astype(np.float32, copy=False)
+            running = cv2.integral(plane.reshape(1, -1), sdepth=cv2.CV_64F)[1].take(edges)
+            yield running[1::2] - running[::2]
 
     def paint(self, shape: Sequence[int], dtype: type = np.int32) -> np.ndarray:
         values: np.ndarray = np.zeros(2 * len(self) + 1, dtype)
