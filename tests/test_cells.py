@@ -193,6 +193,17 @@ def test_measuring_its_own_labels_gives_the_table_that_predict_gave(cli, tmp_pat
     assert "is an input" in cli(*command, "--format", "labels", status=1)
 
 
+def test_a_slides_detections_are_drawn_a_window_at_a_time(plex, tmp_path, monkeypatch):
+    measure(plex[0], plex[1], tmp_path, "csv,geojson", channel=0)
+    uda.measure_labels(plex[0], tmp_path / "out/a.geojson", tmp_path / "whole", "csv", channel=0)
+    for name, value in {"MAX_IMAGE_PIXELS": 100, "TILE": 64, "_whole": None}.items():
+        monkeypatch.setattr(f"uda.objects.given.{name}", value)
+    uda.measure_labels(plex[0], tmp_path / "out/a.geojson", tmp_path / "parts", "csv", channel=0)
+    whole, parts = (pd.read_csv(tmp_path / each / "a.csv").set_index("id").sort_index() for each in ("whole", "parts"))
+    assert len(whole) > 100
+    pd.testing.assert_frame_equal(whole, parts)
+
+
 def test_labels_of_any_form_are_measured_and_faults_are_named(cli, tmp_path):
     nuclei = sheet(0, (132, 132))[0]
     for name in ("binary", "outlines", "array", "empty", "small", "lacking"):

@@ -11,7 +11,7 @@ from slide_writer import write_slide
 import uda
 
 distributed = pytest.importorskip("distributed")
-FORMATS = "geojson,csv,summary"
+FORMATS, OPTIONS = "labels,geojson,csv,summary", {"tile": 256, "cells": 2}
 
 
 def outputs(folder):
@@ -23,13 +23,13 @@ def test_outputs_equal_a_local_runs_though_a_worker_is_killed_inside_a_slide(tmp
     monkeypatch.chdir(tmp_path)
     for seed in range(4):
         write_slide(tmp_path / f"slides/{seed}.svs", seed, 1500)
-    uda.predict("nuclei", "slides", "local", FORMATS, tile=256)
+    uda.predict("nuclei", "slides", "local", FORMATS, **OPTIONS)
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=2, **options) as cluster, cluster.get_client() as client:
         processes = client.run(os.getpid)
         with ThreadPoolExecutor(1) as pool:
             job = pool.submit(
-                uda.predict, "nuclei", "slides", "remote", FORMATS, tile=256, scheduler=cluster.scheduler_address
+                uda.predict, "nuclei", "slides", "remote", FORMATS, **OPTIONS, scheduler=cluster.scheduler_address
             )
             while not (job.done() or (holder := writing_a_journal(processes.values()))):
                 time.sleep(0.005)
@@ -37,7 +37,10 @@ def test_outputs_equal_a_local_runs_though_a_worker_is_killed_inside_a_slide(tmp
             os.kill(holder, signal.SIGKILL)
             job.result(120)
         assert holder not in client.run(os.getpid).values()
-    assert len(outputs(tmp_path / "local")) == 14
+        for folder, scheduler in (("here", None), ("there", cluster.scheduler_address)):
+            uda.measure_labels("slides/0.svs", "local", folder, positive="0.2,0.4,0.6", scheduler=scheduler)
+    assert outputs(tmp_path / "there") == outputs(tmp_path / "here") != {}
+    assert len(outputs(tmp_path / "local")) == 22
     assert outputs(tmp_path / "remote") == outputs(tmp_path / "local")
 
 

@@ -76,6 +76,9 @@ def _by_pattern(files: Sequence[Input], pattern: Pattern) -> list[Input]:
             name, image = (_renamed(each, stem, pattern.text.count("/")) for each in (file.name, file.image))
             file = replace(file, name=name, image=image)
         inputs.append(file)
+    joined = [file for file in inputs if file.parts.channel_files]
+    if len({file.name.casefold() for file in joined}) < len(joined):  # as of plates in a folder each
+        return [replace(file, name=file.image) if file.parts.channel_files else file for file in inputs]
     return inputs
 
 

@@ -9,6 +9,7 @@ from uda.export.colours import NEGATIVE, POSITIVE, kinds_for
 from uda.export.pictures import with_outlines
 from uda.imaging.images import resize, resize_labels
 from uda.imaging.windows import window_at
+from uda.measure.hot_spots import CELLS
 from uda.measure.tally import DAB_BIN, Tally
 from uda.objects.nuclei import Mosaic
 from uda.objects.overlays import outlined
@@ -41,7 +42,7 @@ def check_picture(tally: Tally, cells: Mosaic | None) -> np.ndarray:
     maps = [view, heat]
     if tally.scoring:
         maps.append(_positivity(tally, height, width))
-        if (spot := tally.hot_spots[0]) and spot.percent_positive:
+        if (spot := tally.hot_spots[0]) and spot.percent_positive and tally.count > CELLS:
             x, y, radius = (round(each * SIDE / max(raster.shape)) for each in (spot.x, spot.y, spot.radius))
             for picture in (view, maps[-1]):
                 cv2.circle(picture, (x, y), max(radius, 4), (0, 0, 0), 2, cv2.LINE_AA)

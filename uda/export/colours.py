@@ -11,9 +11,9 @@ class Kind(NamedTuple):
     colour: tuple[int, int, int]
 
 
-# QuPath's own classes.
+# QuPath's own classes. The grades are brighter than there, so as to show on brown.
 NEGATIVE, POSITIVE = Kind("Negative", (112, 112, 225)), Kind("Positive", (250, 62, 62))
-GRADES = (NEGATIVE, Kind("1+", (255, 215, 0)), Kind("2+", (225, 150, 50)), Kind("3+", (200, 50, 50)))
+GRADES = (NEGATIVE, Kind("1+", (255, 215, 0)), Kind("2+", (255, 140, 0)), Kind("3+", (255, 30, 30)))
 
 
 def kinds_for(scoring: Scoring | None) -> tuple[Kind, ...]:

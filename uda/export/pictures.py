@@ -1,5 +1,6 @@
 """Nuclei as images. A slide's are written a tile at a time."""
 
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,10 +30,13 @@ def write_label_tiff(path: Path, mosaic: Mosaic, raster: Raster) -> None:
     steps = [1]
     while max(height, width) > TIFF_TILE * steps[-1]:
         steps.append(steps[-1] * PYRAMID_STEP)
-    size = {f"PhysicalSize{axis}": raster.pixel_size for axis in "XY" if raster.pixel_size}
+    about: dict[str, object] = {f"PhysicalSize{axis}": raster.pixel_size for axis in "XY" if raster.pixel_size}
+    about["UUID"] = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{mosaic.shape} {mosaic.count}"))  # else no two runs are alike
     with atomic_path(path) as partial, tifffile.TiffWriter(partial, bigtiff=True, ome=True) as tiff:
         for step in steps:
-            level = {"subifds": len(steps) - 1, "metadata": size} if step == 1 else {"subfiletype": 1, "metadata": None}
+            level = (
+                {"subifds": len(steps) - 1, "metadata": about} if step == 1 else {"subfiletype": 1, "metadata": None}
+            )
             tiff.write(
                 _label_tiles(mosaic, step, dtype),
                 shape=(-(-height // step), -(-width // step)),

@@ -9,7 +9,9 @@ import numpy as np
 from uda.errors import UserError
 from uda.imaging.images import Window
 from uda.imaging.readers import TIFF_SUFFIXES, open_source
-from uda.io.reading import reading
+from uda.io.reading import MAX_IMAGE_PIXELS, reading
+from uda.objects.annotations.geojson import read_geojson
+from uda.objects.annotations.geometry import Outline, Role, rasterize
 from uda.objects.labels import OUTLINE_SUFFIXES, _read_mask, read_labels
 from uda.objects.masks import as_integers
 from uda.objects.nuclei import Nuclei
@@ -30,7 +32,7 @@ class Group(NamedTuple):
 
 def read_groups(path: Path, shape: tuple[int, int], image: str) -> Iterator[Group]:
     """Ids are kept where the file has them. A slide's label TIFF is read by window, twice."""
-    read, ids, boxes = _by_window(path, shape) or _whole(path, shape, image)
+    read, ids, boxes = _by_window(path, shape) or _detections(path, shape) or _whole(path, shape, image)
     groups = _in_order(boxes, shape) or _by_place(boxes)
     frontiers = np.minimum.accumulate([np.inf, *(boxes[group, 0].min() for group in groups[::-1])])[-2::-1]
     for group, frontier in zip(groups, frontiers.tolist(), strict=True):
@@ -38,7 +40,8 @@ def read_groups(path: Path, shape: tuple[int, int], image: str) -> Iterator[Grou
         runs, own = read((top, left, bottom, right)), ids[group]
         index = np.searchsorted(own, runs.value).clip(max=len(own) - 1)
         runs = runs.with_values((index + 1) * (own[index] == runs.value))
-        yield Group(Nuclei(runs, np.ones(len(own)), are_connected=False), own, frontier)
+        nuclei = Nuclei(runs, np.ones(len(own)), are_connected=False)
+        yield Group(nuclei.only(nuclei.area > 0), own[nuclei.area > 0], frontier)  # an outline may lie under others
 
 
 Opened = tuple[Callable[[Window], Runs], np.ndarray, np.ndarray]  # what reads a window; the sorted ids; their boxes
@@ -61,6 +64,32 @@ def _by_window(path: Path, shape: tuple[int, int]) -> Opened | None:
     ids, boxes = _merged(*map(np.concatenate, zip(*parts, strict=True)))
     are_ids = (boxes[:, 2:] - boxes[:, :2]).max(initial=0) <= WIDEST_OBJECT and ids.max(initial=0) <= LARGEST_ID
     return (read, ids, boxes) if are_ids else None
+
+
+def _detections(path: Path, shape: tuple[int, int]) -> Opened | None:
+    """QuPath's, on a slide that is too large to draw them on at once."""
+    if path.suffix.lower() != ".geojson" or shape[0] * shape[1] <= MAX_IMAGE_PIXELS:
+        return None
+    with reading(path):
+        outlines = read_geojson(path)
+        objects = [each.polygons for each in outlines if each.role is Role.OBJECT and each.polygons]
+        if outlines and not objects:
+            raise UserError("it holds annotations alone. On a slide, export the nuclei as detections or cells.")
+        corners = (np.concatenate([rings[0] for rings in each])[:, ::-1] for each in objects)
+        boxes = np.array([np.r_[np.floor(each.min(axis=0)), np.ceil(each.max(axis=0))] for each in corners])
+        boxes = boxes.reshape(-1, 4).clip(0, shape * 2).astype(np.int32)
+        if len(seen := np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))) == 0 < len(objects):
+            raise UserError("every outline lies outside the image. Export them in the image's own pixels.")
+        boxes = boxes[seen]
+
+    def read(window: Window) -> Runs:
+        top, left, bottom, right = window
+        near = seen[(boxes[:, 0] < bottom) & (boxes[:, 1] < right) & (boxes[:, 2] > top) & (boxes[:, 3] > left)]
+        moved = [Outline([[ring - (left, top) for ring in rings] for rings in objects[at]], Role.OBJECT) for at in near]
+        runs = Runs.of(rasterize(moved, (bottom - top, right - left)))
+        return runs.with_values(near[runs.value - 1] + 1).shifted(top, left)
+
+    return read, seen + 1, boxes
 
 
 def _whole(path: Path, shape: tuple[int, int], image: str) -> Opened:
