@@ -1,6 +1,6 @@
 """The stains, or the fluorescent signals, in each nucleus and in the parts of its cell."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -26,14 +26,20 @@ def stain_amounts(raster: Raster, stored: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _planes(raster: Raster, read: Callable[[Sequence[int]], np.ndarray]) -> Iterator[np.ndarray]:
-    """In the order of their names. Fluorescence keeps its stored values, so that images can be compared."""
+    """Fluorescence keeps its stored values, so that images can be compared."""
     if not raster.calibration.light.fluorescent:
         yield from stain_amounts(raster, read(raster.planes.channels)).values()
     elif raster.markers:
         stored = read(range(len(raster.markers)))
-        yield from (stored[..., index] for index in (*raster.planes.channels, *range(len(raster.markers))))
+        yield from (stored[..., index] for index in range(len(raster.markers)))
     else:
         yield read(raster.planes.channels)[..., 0]
+
+
+def _by_name(raster: Raster, of_planes: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """In the order of the names, where `intensity` is one of the markers again."""
+    found = list(of_planes)
+    return [found[raster.planes.channels[0]], *found] if raster.markers else found
 
 
 def mean_signals(nuclei: Nuclei, raster: Raster) -> dict[str, np.ndarray]:
@@ -46,7 +52,7 @@ def mean_signals(nuclei: Nuclei, raster: Raster) -> dict[str, np.ndarray]:
         return raster.planes.windows.read(window, channels).reshape(-1, len(channels)).take(places, axis=0)[None]
 
     sums = (np.add.reduceat(each.ravel(), firsts, dtype=np.float32) for each in _planes(raster, inside))
-    means = (runs.totals(each, len(nuclei)) / nuclei.area for each in sums)
+    means = _by_name(raster, (runs.totals(each, len(nuclei)) / nuclei.area for each in sums))
     return dict(zip(signal_names(raster), means, strict=True))
 
 
@@ -68,6 +74,6 @@ def cell_signals(nuclei: Nuclei, cells: Nuclei, membrane_width: int, raster: Ras
 
     areas = by_compartment(runs.length)
     planes = _planes(raster, lambda channels: raster.planes.windows.read(window, channels))
-    means = np.stack([by_compartment(sums) for sums in runs.sums_in(planes)], axis=1)
+    means = np.stack(_by_name(raster, map(by_compartment, runs.sums_in(planes))), axis=1)
     means /= np.where(areas, areas, np.nan)[:, None]
     return dict(zip(signal_names(raster, with_cells=True), means.reshape(-1, count), strict=True))

@@ -12,8 +12,8 @@ from uda.imaging.readers import TIFF_SUFFIXES, open_source
 from uda.io.reading import MAX_IMAGE_PIXELS, reading
 from uda.objects.annotations.geojson import read_geojson
 from uda.objects.annotations.geometry import Outline, Role, rasterize
-from uda.objects.labels import OUTLINE_SUFFIXES, _read_mask, read_labels
-from uda.objects.masks import as_integers
+from uda.objects.labels import OUTLINE_SUFFIXES, _read_mask, label_dtype, read_labels
+from uda.objects.masks import as_integers, object_runs, parted, with_background
 from uda.objects.nuclei import Nuclei
 from uda.objects.plausibility import check_plausible
 from uda.objects.runs import Runs
@@ -93,24 +93,29 @@ def _detections(path: Path, shape: tuple[int, int]) -> Opened | None:
 
 
 def _whole(path: Path, shape: tuple[int, int], image: str) -> Opened:
-    labels = read_labels(path, shape, image)
+    mask = None
+    if path.is_dir() or path.suffix.lower() in OUTLINE_SUFFIXES:
+        labels = read_labels(path, shape, image)
+        runs = Runs.of(labels.clip(0))
+    else:
+        with reading(path):
+            mask = _read_mask(path)
+            runs = parted(object_runs(with_background(as_integers(mask))))
+        labels = runs.paint(mask.shape[:2], label_dtype(runs.value.max(initial=0)))
     _check_shape(path, labels.shape, shape)
-    runs = Runs.of(labels)
-    runs = runs[runs.value > 0]
     with reading(path):
         check_plausible(labels)
-        if not path.is_dir() and path.suffix.lower() not in OUTLINE_SUFFIXES:
-            runs = _with_stored_ids(runs, _read_mask(path))
+    runs = runs if mask is None else _with_stored_ids(runs, mask)
     return runs.within, *_boxes(runs)
 
 
 def _with_stored_ids(objects: Runs, mask: np.ndarray) -> Runs:
     """Colours, a colouring and a binary mask have none."""
-    stored = as_integers(mask[objects.row, objects.column][None])[0].astype(np.int64)
-    pairs = np.unique(objects.value.astype(np.int64) << 32 | stored.clip(max=LARGEST_ID))
-    are_ids = len(np.unique(pairs & LARGEST_ID)) == len(pairs) == objects.value.max(initial=0)
-    is_grey = mask.ndim == 2 or np.array_equal(stored, mask[objects.row, objects.column, 0])
-    return objects.with_values(stored) if are_ids and is_grey and stored.max(initial=0) <= LARGEST_ID else objects
+    stored = np.atleast_3d(mask)[objects.row, objects.column]
+    ids = np.zeros(objects.value.max(initial=0) + 1, np.int64)
+    ids[objects.value] = stored[:, 0]
+    are_ids = (ids[objects.value, None] == stored).all() and len(np.unique(ids)) == len(ids) and ids.max() <= LARGEST_ID
+    return objects.with_values(ids[objects.value]) if are_ids else objects
 
 
 def _check_shape(path: Path, found: tuple[int, ...], shape: tuple[int, int]) -> None:

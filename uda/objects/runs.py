@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import cv2
 import numpy as np
@@ -114,12 +115,16 @@ class Runs:
 
     def sums_in(self, planes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """The same for each of some planes of one size."""
-        edges = None
-        for plane in planes:
-            edges = self.flat_edges(plane.shape[1]) if edges is None else edges
-            plane = plane if plane.dtype in (np.uint8, np.uint16) else plane.astype(np.float32, copy=False)
-            running = cv2.integral(plane.reshape(1, -1), sdepth=cv2.CV_64F)[1].take(edges)
-            yield running[1::2] - running[::2]
+        edges_in = cache(lambda width: self.flat_edges(width).reshape(-1, 2).T.copy())
+        for plane in planes:  # each type has its fastest running sum
+            if plane.dtype in (bool, np.uint8, np.uint16):  # a difference undoes any overflow
+                running = np.zeros((len(plane), plane.shape[1] + 1), np.uint32)
+                np.cumsum(plane, axis=1, dtype=np.uint32, out=running[:, 1:])
+                first, past = edges_in(running.shape[1])
+            else:
+                running = cv2.integral(plane.astype(np.float32, copy=False).reshape(1, -1), sdepth=cv2.CV_64F)[1]
+                first, past = edges_in(plane.shape[1])
+            yield running.take(past) - running.take(first)
 
     def paint(self, shape: Sequence[int], dtype: type = np.int32) -> np.ndarray:
         values: np.ndarray = np.zeros(2 * len(self) + 1, dtype)
