@@ -1,6 +1,7 @@
 """A results folder has one writer, and no command about one input changes another's rows."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -108,7 +109,7 @@ def test_the_table_has_the_columns_of_all_its_rows(predict, monkeypatch):
     assert lines()[0].endswith(
         ",nuclei_per_mm2,positive,percent_positive,hotspot_percent_positive,stain,diameter_px,remark,warning,options"
     )
-    assert ",,,'=1," in lines()[1]
+    assert re.search(r",,,,he,[\d.]+,'=1,", lines()[1])
 
 
 def test_threads_that_predict_or_save_into_one_folder_give_a_lone_runs_results(predict):

@@ -80,8 +80,8 @@ def cheapest(nuclei: np.ndarray, cost: np.ndarray, reach: float) -> np.ndarray:
     far = (steps + 1) * DEAREST_STEP << bits
     dtype: type = np.int32 if 2 * far < 2**31 else np.int64
     keys = np.pad(np.where(nuclei > 0, nuclei.astype(dtype), dtype(far)), 1, constant_values=far)
-    inner, wide = keys[1:-1, 1:-1], cost.astype(dtype)
-    straight, diagonal = np.left_shift(wide, bits), np.left_shift(wide * 17 // 12, bits)
+    straight, diagonal = (np.left_shift(each, bits, dtype=dtype) for each in (cost, cost.astype(np.int16) * 17 // 12))
+    inner = keys[1:-1, 1:-1]
     for step in range(steps):
         upright = np.minimum(keys[:-2], keys[2:])
         best = np.minimum(keys[1:-1, :-2], keys[1:-1, 2:])
