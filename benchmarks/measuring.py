@@ -19,13 +19,13 @@ CHANNELS, PIXEL_SIZE, REACH = 10, 0.5, 5
 SHAPES = ["area", "centroid", "perimeter", "axis_major_length", "axis_minor_length", "eccentricity", "solidity", "bbox"]
 
 
-def _files() -> tempfile.TemporaryDirectory:
-    """The nuclei of Kumar's sixteen training images side by side, and channels that are brighter in them."""
+def _files(step: int) -> tempfile.TemporaryDirectory:
+    """The nuclei of Kumar's sixteen training images side by side, reduced by `step` and repeated to fill 4000² px."""
     scratch, rng = tempfile.TemporaryDirectory(), np.random.default_rng(0)
-    parts = [kumar_image(index)[1] for index in range(16)]
+    parts = [kumar_image(index)[1][::step, ::step] for index in range(16)] * step**2
     before = np.cumsum([0, *(part.max() for part in parts)])
     parts = [np.where(part > 0, part + first, 0) for part, first in zip(parts, before, strict=False)]
-    labels = np.block([parts[first : first + 4] for first in range(0, 16, 4)]).astype(np.uint16)
+    labels = np.block([parts[first : first + 4 * step] for first in range(0, len(parts), 4 * step)]).astype(np.uint16)
     planes = [
         cv2.blur((rng.integers(800, 3000, labels.max() + 1, np.uint16)[labels] * (labels > 0)), (3, 3))
         + rng.integers(100, 160, labels.shape, np.uint16)
@@ -37,8 +37,8 @@ def _files() -> tempfile.TemporaryDirectory:
     return scratch
 
 
-def scikit_image() -> Work:
-    scratch = _files()
+def scikit_image(step: int) -> Work:
+    scratch = _files(step)
 
     def work() -> object:
         folder = Path(scratch.name)
@@ -70,8 +70,8 @@ def scikit_image() -> Work:
     return work
 
 
-def ours() -> Work:
-    scratch = _files()
+def ours(step: int) -> Work:
+    scratch = _files(step)
 
     def work() -> None:
         folder, output = Path(scratch.name), tempfile.mkdtemp(dir=scratch.name)

@@ -57,13 +57,16 @@ def using_rows(model: str) -> dict[str, Row]:
             1,
             0,
         ),
-        "measure": Row(
-            "Cells and their table for 4000² px of 10 channels: scikit-image, then `uda measure`",
-            measuring.scikit_image,
-            measuring.ours,
-            3,
-            cores=ONE_CORE,
-        ),
+        **{
+            name: Row(
+                f"Cells and their table for 4000² px of 10 channels, at {power}×: scikit-image, then `uda measure`",
+                partial(measuring.scikit_image, 40 // power),
+                partial(measuring.ours, 40 // power),
+                3,
+                cores=ONE_CORE,
+            )
+            for name, power in (("measure-20x", 20), ("measure-40x", 40))
+        },
         "start": Row("Importing torch, then `uda predict` of 512² px", using.importing_torch, partial(images, 1)),
         "batch-10x": Row(
             "Summary, GeoJSON and CSV of 100 images, then of 1,000",
