@@ -13,7 +13,7 @@ import uda
 from uda.config.files import load_config
 from uda.console import track
 from uda.data.patches import Crops, Patch, log_uniform, pick
-from uda.datasets.named import PIXEL_SIZE_AT_40X, find_dataset
+from uda.datasets.named import PIXEL_SIZE_AT_40X, find_dataset, is_named, root_folder
 from uda.datasets.phantom import phantom_labels
 from uda.imaging.images import resize, resize_labels
 from uda.imaging.light import Light, fluorescent_light, white_of
@@ -38,6 +38,7 @@ SETS = {
     "m2c:train": ((HE,), 20, 0.5),
     "unlabelled:brecahad": ((HE,), 16, 0.25),
     "unlabelled:pas": (VIOLET, 4, 0.5),
+    "formats/cmu-1-small-region.svs": ((HE,), 2, 0.5),
     "skimage": ((IHC,), 1, 0.5),
     "bbbc038:fluorescence": ((FLUORESCENCE,), 14, None),
     "bbbc039:train": ((FLUORESCENCE,), 6, None),
@@ -91,7 +92,10 @@ def _rendered(rng: np.random.Generator, real: list[Field]) -> Iterator[Field]:
 def _read(name: str, data_root: Path | None, kinds: tuple[str, ...], pixel_size: float | None) -> Iterator[Field]:
     """Balanced by measurement alone, so that an earlier survey network has no part in the next."""
     predictor = cast(InstancePredictor, uda.load("nuclei"))
-    for sample in track(find_dataset(name, data_root, with_masks=not pixel_size).samples, f"Reading {name}"):
+    dataset = find_dataset(
+        name if is_named(name) else str(root_folder(name, data_root)), data_root, "train", not pixel_size
+    )
+    for sample in track(dataset.samples, f"Reading {name}"):
         assert sample.image
         stored = read_stored(sample.image).pixels
         if FLUORESCENCE in kinds:

@@ -16,7 +16,7 @@ from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, IHC, KINDS, from_optic
 from uda.imaging.survey import CROP, DIAMETERS, STRIDE, encoded
 from uda.objects.masks import grow, soft
 from uda.synthesis.artefacts import caption, ink_stroke, margin
-from uda.synthesis.restaining import tinted
+from uda.synthesis.restaining import HAEMATOXYLIN, tinted
 from uda.synthesis.textures import noise_field
 
 FALSE_COLOURS = np.array(
@@ -53,8 +53,10 @@ class Views:
         return batch
 
     def draw(self, rng: np.random.Generator, side: int) -> View:
-        field = pick(rng, self.fields)
-        diameter = min(log_uniform(rng, (1, 140) if rng.random() < 0.5 else (5, 55)), 8 * field.diameter)
+        field, way = pick(rng, self.fields), rng.choice(3, p=[0.42, 0.44, 0.14])
+        diameter = min(log_uniform(rng, ((1, 140), (5, 55), (1, 4))[way]), 8 * field.diameter)
+        if way == 2:  # of a few, the field that spans most nuclei: its glands must not pass for them at low power
+            field = max((pick(rng, self.fields) for _ in range(6)), key=lambda each: len(each.labels) / each.diameter)
         tries = (self._zoomed(rng, field, diameter, side) for _ in range(3))
         both = max(tries, key=lambda each: each[..., 3].mean()) if diameter > side / 6 else next(tries)
         kinds = field.kinds
@@ -62,6 +64,8 @@ class Views:
             _refocused(rng, both[..., :3].copy(), diameter / field.diameter),
             both[..., 3] / np.float32(255),
         )
+        if diameter < 5 and rng.random() < 0.35:
+            pixels = _with_glands(rng, pixels, diameter)
         if (bare := rng.random()) < 0.25:
             section = soft(noise_field(rng, side, (15, 90), 2) > (rng.uniform(-1, 1.3) if bare > 0.07 else 9), 0.8)
             pixels, nuclei = cv2.blendLinear(pixels, np.full_like(pixels, 252), section, 1 - section), nuclei * section
@@ -83,6 +87,12 @@ class Views:
             usable = ~(nothing | ink) if rng.random() < 0.6 and not (nothing | ink).all() else np.ones_like(ink)
             white = white_of(stored[::2, ::2][usable[::2, ::2] | (not usable[::2, ::2].any())])
             white = white * (log_uniform(rng, (0.5, 2)) if FLUORESCENCE in kinds else 1)
+        if side == CROP and rng.random() < (0.3 if diameter < 5 else 0.03):  # a thumbnail, which `judge` mirrors out
+            short = int(rng.integers(CROP // 4, CROP))
+            stored, nuclei, ink, nothing = (
+                np.pad(each[:short, :short], [(0, side - short)] * 2 + [(0, 0)] * (each.ndim - 2), "symmetric")
+                for each in (stored, nuclei, ink, nothing)
+            )
         classes = np.array([~(ink | nothing), ink & ~nothing, nothing], np.float32)
         ground = np.array([resize(each, side // STRIDE, side // STRIDE) for each in classes])
         shown = float((nuclei * classes[0]).sum()) > min(0.3 * diameter**2, 0.05 * side**2) + 2
@@ -101,6 +111,18 @@ class Views:
             window = random_window(rng, other.pyramid[level].shape, piece, zoom * 2**level, 1.15)
             pieces.append(cut(other.pyramid[level], window, piece, pick(rng, [cv2.INTER_LINEAR, cv2.INTER_CUBIC])))
         return np.vstack([np.hstack(pieces[row::count]) for row in range(count)])[:side, :side]
+
+
+def _with_glands(rng: np.random.Generator, pixels: np.ndarray, diameter: float) -> np.ndarray:
+    """At low power, dark nests and rings of epithelium lie in paler stroma."""
+    form = noise_field(rng, len(pixels), (4 * diameter, 15 * diameter), 2.5)
+    edge = rng.uniform(0, 0.9)
+    nests, lumens = soft(form > edge, 0.6), soft(form > edge + rng.uniform(0.4, 1.5), 0.6)
+    density = optical_density(pixels)
+    crowded = tinted(density.mean(axis=2), HAEMATOXYLIN if np.ptp(pixels, axis=2).any() else np.full(3, 0.6))
+    stroma = density * np.float32(rng.uniform(0.4, 1))
+    density = stroma + crowded * (nests * np.float32(rng.uniform(0.5, 1.6)))[..., None]
+    return from_optical_density(density * (1 - lumens)[..., None])
 
 
 def _refocused(rng: np.random.Generator, pixels: np.ndarray, zoom: float) -> np.ndarray:

@@ -129,4 +129,5 @@ def pooled(kinds: np.ndarray, sizes: np.ndarray, halvings: np.ndarray) -> Judgem
     near = belief * (np.abs(candidates - belief.argmax()) <= 2)
     middle = near @ candidates / near.sum()
     spread = np.sqrt(belief @ np.square(candidates - middle)) / 2
-    return Judgement(presence @ kinds / presence.sum(), float(surest), float(2 ** (middle / 2)), float(spread))
+    kinds = softmax(presence @ np.log(kinds + 1e-3) / presence.sum())
+    return Judgement(kinds, float(surest), float(2 ** (middle / 2)), float(spread))

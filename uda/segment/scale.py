@@ -10,7 +10,7 @@ USUAL_DIAMETER = 23  # px, of the nuclei that a model sees best, unless its card
 GOOD_SIZES = (0.65, 1.4)  # of that; an image whose median nucleus is within them is not resampled
 NUCLEUS_MICRONS = (2.5, 40)  # no median nucleus is narrower or wider
 TOO_COARSE, COARSE = 2.5, 4.5  # px; nuclei below the first cannot be outlined, and below the second many are missed
-MOST_SPREAD = 0.6  # octaves
+MOST_SPREAD = 1.0  # octaves
 LARGEST_RESCALING, LARGEST_GUESS = 8, 4
 SETTLE = "Give --pixel-size or --diameter."
 
