@@ -103,7 +103,6 @@ def test_every_file_under_an_input_is_done_or_named(predict):
 def test_haematoxylin_is_an_optical_density_to_base_10(predict):
     labels = stained_phantom(np.random.default_rng(0), 128)[1]
     density = np.where(labels[..., None], 0.6 * np.array([0.65, 0.70, 0.29]), 0.2 * np.array([0.07, 0.99, 0.11]))
-    density = np.pad(density, ((0, 0), (0, 40), (0, 0)))  # glass, from which densities count
     save(Path("flat/a.png"), np.rint(255 * 10**-density).astype(np.uint8))
-    predict("flat", "csv")
+    predict("flat", "csv", "--white", "255,255,255")  # no glass is in view
     assert pd.read_csv("out/a.csv")["haematoxylin"].max() == pytest.approx(0.6, abs=0.02)
