@@ -100,9 +100,10 @@ def test_every_file_under_an_input_is_done_or_named(predict):
     assert not any(name in printed for name in ("notes", "Thumbs", "Data0", "t(0,1)"))
 
 
-def test_haematoxylin_is_an_optical_density_to_base_10(predict):
+def test_haematoxylin_is_an_optical_density_to_base_10(cli, tmp_path):
     labels = stained_phantom(np.random.default_rng(0), 128)[1]
     density = np.where(labels[..., None], 0.6 * np.array([0.65, 0.70, 0.29]), 0.2 * np.array([0.07, 0.99, 0.11]))
-    save(Path("flat/a.png"), np.rint(255 * 10**-density).astype(np.uint8))
-    predict("flat", "csv", "--white", "255,255,255")  # no glass is in view
-    assert pd.read_csv("out/a.csv")["haematoxylin"].max() == pytest.approx(0.6, abs=0.02)
+    image = save(tmp_path / "a.png", np.rint(255 * 10**-density).astype(np.uint8))
+    given = ("--labels", save(tmp_path / "labels.tif", labels), "--white", "255,255,255")  # no glass is in view
+    cli("measure", image, *given, "--output", tmp_path / "out")
+    assert pd.read_csv(tmp_path / "out/a.csv")["haematoxylin"].to_numpy() == pytest.approx(0.6, abs=0.02)
