@@ -105,5 +105,5 @@ def test_haematoxylin_is_an_optical_density_to_base_10(cli, tmp_path):
     density = np.where(labels[..., None], 0.6 * np.array([0.65, 0.70, 0.29]), 0.2 * np.array([0.07, 0.99, 0.11]))
     image = save(tmp_path / "a.png", np.rint(255 * 10**-density).astype(np.uint8))
     given = ("--labels", save(tmp_path / "labels.tif", labels), "--white", "255,255,255")  # no glass is in view
-    cli("measure", image, *given, "--output", tmp_path / "out")
+    cli("measure", image, *given, "--stain", "he", "--output", tmp_path / "out")
     assert pd.read_csv(tmp_path / "out/a.csv")["haematoxylin"].to_numpy() == pytest.approx(0.6, abs=0.02)
