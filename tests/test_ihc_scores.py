@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from cell_specimens import LAMPS, graded, sheet, stained
 from helpers import save
-from label_writers import text
 from PIL import Image
 from scipy.spatial import KDTree
 
@@ -52,9 +51,7 @@ def test_the_model_finds_the_h_score_and_every_picture_shows_the_grades(tmp_path
     nuclei, cells, centres = sheet(3, (440, 440))
     grades = np.arange(len(centres)) % 4
     pixels = np.pad(graded(nuclei, cells, grades, "nucleus"), ((0, 0), (0, 0), (0, 80)))
-    stated = {"Stain 1": "Hematoxylin", "Values 1": "0.65 0.70 0.29", "Stain 2": "DAB", "Values 2": "0.27 0.57 0.78"}
-    options = {"positive": (0.2, 0.4, 0.6), "stain_vectors": text(tmp_path / "stains.json", stated)}
-    result = uda.load("nuclei").segment(stained(*pixels), 0.25, name="a", **options)
+    result = uda.load("nuclei").segment(stained(*pixels), 0.25, name="a", positive=(0.2, 0.4, 0.6))
     assert result.summary()["h_score"][0] == pytest.approx(150, abs=10)
     result.save(tmp_path, "geojson,summary,overlay")
     found, labels, overlay = result.table()["grade"], result.labels(), np.array(Image.open(tmp_path / "overlays/a.png"))

@@ -25,7 +25,7 @@ MOST_IMAGES = 25  # of each set, evenly spaced
 
 
 class Answer(NamedTuple):
-    count: int = 0
+    nuclei: int = 0
     share: float | None = None
     diameter: float = 0.0  # of the nuclei that were found
     estimate: float = 0.0  # calibration's, before any was sought
@@ -43,8 +43,8 @@ def answer(model: Model, pixels: np.ndarray) -> Answer:
 
 def is_same(plain: Answer, other: Answer) -> bool:
     if plain.share is None or other.share is None:
-        return abs(other.count - plain.count) <= 0.1 * plain.count and plain.share is other.share
-    return abs(other.count - plain.count) <= 0.1 * plain.count and not abs(other.share - plain.share) > 4
+        return abs(other.nuclei - plain.nuclei) <= 0.1 * plain.nuclei and plain.share is other.share
+    return abs(other.nuclei - plain.nuclei) <= 0.1 * plain.nuclei and not abs(other.share - plain.share) > 4
 
 
 def checks_of(model: Model, pixels: np.ndarray, diameter: float) -> dict[str, list[bool]]:
@@ -65,9 +65,9 @@ def checks_of(model: Model, pixels: np.ndarray, diameter: float) -> dict[str, li
 
 
 def print_invariance(model: str, sets: tuple[str, ...] = SETS) -> None:
-    loaded, overall = uda.load(model), defaultdict(list)
+    loaded, overall = uda.load(model), defaultdict[str, list[bool]](list)
     for name in sets:
-        samples, found = find_dataset(name).samples, defaultdict(list)
+        samples, found = find_dataset(name).samples, defaultdict[str, list[bool]](list)
         for sample in (samples[index] for index in evenly_spaced(len(samples), MOST_IMAGES)):
             assert sample.image and sample.mask
             diameter = 0.0 if sample.mask.suffix == ".geojson" else median_diameter(read_labels(sample.mask))

@@ -1,4 +1,4 @@
-"""Labels that leave most nuclei out, as when QuPath exports annotations with no detections. They would unteach a model."""
+"""Labels that leave most nuclei out, as when QuPath exports no detections. They would unteach a model."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -25,9 +25,10 @@ def omissions(samples: Iterable[Sample], predictor: InstancePredictor, given: Gi
         labels, mosaic = labels_of(sample, raster.shape, read_labels), predictor.find_nuclei(raster)
         found = Nuclei(mosaic.runs_in((0, 0, *raster.shape)), mosaic.scores())
         under = labels[tuple(each.astype(int) for each in found.centre)][found.score > SURE_SCORE]
-        if (left_out := np.count_nonzero(under == 0)) >= max(FEWEST, np.count_nonzero(under > 0) + 1):
+        left_out, outlined = int(np.sum(under == 0)), int(np.sum(under > 0))
+        if left_out >= FEWEST and left_out > outlined:
             problems.append(
-                f"{sample.name}: {left_out} of about {np.count_nonzero(under >= 0)} nuclei are not outlined in "
+                f"{sample.name}: {left_out} of about {left_out + outlined} nuclei are not outlined in "
                 f"{sample.mask}. Outline every nucleus in a region, and export the detections with the annotations. "
                 "If they are no nuclei, train with DATA.CHECK_LABELLED False."
             )

@@ -17,7 +17,9 @@ from uda.imaging.windows import Planes, Windows, window_at
 
 USUALLY = "usually "
 SURE = 0.8  # a judgement with a lower probability is told to the user
-SAMPLE_SIDE, LARGEST_SAMPLED_WHOLE = 256, 2048**2
+SAMPLE_PIXELS = 128**2
+LARGEST_SURVEYED = 1024  # px, of the longer side of an overview
+SAMPLE_SIDE, LARGEST_SAMPLED_WHOLE = 384, 2048**2
 IN_WORDS = dict(zip(KINDS, ("H&E", "IHC", "another brightfield stain", "fluorescence"), strict=True))
 
 
@@ -59,12 +61,15 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
         light = Light((ceiling,) * len(planes.channels))
         return planes, Calibration(light=light, stains=Stains(BRIGHTFIELD), pixel_size=pixel_size)
 
-    ground = survey.ground_of(planes.overview, _white(planes.overview, ceiling), ceiling)
+    step = -(-max(planes.overview.shape) // LARGEST_SURVEYED)
+    sketch = np.atleast_3d(resize(planes.overview, *(-(-side // step) for side in planes.overview.shape[:2])))
+    ground = survey.ground_of(sketch, _white(sketch, ceiling), ceiling)
     usable = cv2.dilate(ground, np.ones((survey.STRIDE + 1,) * 2, np.uint8)) < 255 * (1 - SURE)
     usable |= not usable.any()
-    places = survey.busy_places(planes, usable, survey.PLACES)
-    sample, in_sample = _sample(planes, usable, places)
-    white = _white(sample, ceiling, in_sample)
+    places = survey.busy_places(sketch, usable, planes.shape, survey.PLACES)
+    sample, in_sample = _sample(planes, sketch, usable, places)
+    white = np.array(given.white) if given.white else _white(sample, ceiling, in_sample)
+    white = white if len(white) == len(planes.channels) else white.mean(keepdims=True)
     judged = survey.judge(planes, places, white, ceiling)
     kind, doubts = _kind(judged, modality, given.stain)
     has_nuclei = judged.has_nuclei > 0.5
@@ -74,8 +79,7 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
             planes, sample = planes.only(index), sample[..., index, None]
         light, stains = fluorescent_light(np.ascontiguousarray(sample[..., 0]), in_sample, not has_nuclei), Stains(kind)
     else:
-        stated = given.white and (given.white if len(white) == 3 else [np.mean(given.white)])
-        light = Light(tuple(np.maximum(stated or white, 1e-3 * ceiling).tolist()))
+        light = Light(tuple(np.maximum(white, 1e-3 * ceiling).tolist()))
         stains = (
             replace(given.stains, kind=kind)
             if given.stains
@@ -120,24 +124,26 @@ def _lone_marker(planes: Planes, given: Given) -> int:
     return index
 
 
-def _sample(planes: Planes, usable: np.ndarray, places: list[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
-    """Pixels at full resolution, and which of them are usable: all, or of a large image blocks from all over."""
+def _sample(
+    planes: Planes, sketch: np.ndarray, usable: np.ndarray, places: list[tuple[int, int]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels at full resolution, and which of them are usable: all, or of a large image blocks round those places."""
     if math.prod(planes.shape) <= LARGEST_SAMPLED_WHOLE:
         return planes.read((0, 0, *planes.shape)), resize_labels(usable.view(np.uint8), *planes.shape).view(bool)
-    # Beside the busy places, the palest one: it shows the glass of a section that fills all the others.
-    palest = np.unravel_index(np.argmax(cv2.blur(planes.overview[..., 0] * usable, (9, 9))), usable.shape)
-    places = [*survey.busy_places(planes, usable, 2 * len(places)), tuple(np.multiply(palest, planes.overview_step))]
-    windows = [window_at(planes.shape, list(map(int, place)), (SAMPLE_SIDE,) * 2) for place in places]
-    corners = (np.minimum(np.array(window) // planes.overview_step, np.tile(usable.shape, 2) - 1) for window in windows)
+    # And round the palest, which shows the glass of a section that fills all the others.
+    step, palest = np.divide(planes.shape, usable.shape), np.argmax(cv2.blur(sketch[..., 0] * usable, (9, 9)))
+    y, x = (np.unravel_index(palest, usable.shape) * step).astype(int).tolist()
+    windows = [window_at(planes.shape, place, (SAMPLE_SIDE,) * 2) for place in (*places, (y, x))]
+    corners = ((np.reshape(window, (2, 2)) // step).astype(int).ravel() for window in windows)
     blocks = [planes.read(window) for window in windows]
-    masks = [usable[y : y_end + 1, x : x_end + 1].view(np.uint8) for y, x, y_end, x_end in corners]
+    masks = [usable[top : bottom + 1, left : right + 1].view(np.uint8) for top, left, bottom, right in corners]
     return np.vstack(blocks), np.vstack([resize_labels(mask, *blocks[0].shape[:2]) for mask in masks]).view(bool)
 
 
 def _thinned(pixels: np.ndarray, usable: np.ndarray | None) -> np.ndarray:
     """(N, C) of the usable pixels, each the mean of four so that noise counts for less."""
     height, width = (max(1, side // 2) for side in pixels.shape[:2])
-    step = max(1, round(2 * math.sqrt(height * width) / SAMPLE_SIDE))
+    step = max(1, round(math.sqrt(height * width / SAMPLE_PIXELS)))
     values = np.atleast_3d(resize(pixels[: 2 * height, : 2 * width], height, width))[::step, ::step]
     kept = None if usable is None else usable[: 2 * height : 2 * step, : 2 * width : 2 * step]
     return values.reshape(-1, values.shape[2]) if kept is None or kept.all() or not kept.any() else values[kept]

@@ -1,4 +1,4 @@
-"""What speaks for a nucleus with no model, in images that are dark on white. Training and the health check lean on it."""
+"""What speaks for a nucleus with no model, in images that are dark on white. Training leans on it."""
 
 import cv2
 import numpy as np

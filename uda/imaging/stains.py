@@ -20,6 +20,7 @@ _DENSITY = -np.log(np.maximum(np.arange(256, dtype=np.float32), 1) / 255)
 # Optical densities are to base 10. A paler pixel has the hue of its noise, and a darker one that of stray light.
 TRUE_HUES = (0.15, 1.3)
 SCARCE = 0.002  # of the pixels; with so few, a stain's own colour and the standard one count alike
+MOST_COUNTERSTAIN = 0.35
 # Beyond that density haematoxylin turns grey, and unmixing would take this share of the excess for DAB.
 LINEAR_UP_TO, CROSSTALK = 0.6, 0.6
 
@@ -62,8 +63,6 @@ class Stains:
 
     def amounts(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         """The planes whose means over a nucleus go into its row."""
-        if self.kind == FLUORESCENCE:
-            return {"intensity": 1 - pixels[..., 0] / np.float32(255)}
         if self.kind == BRIGHTFIELD and not self.colours:
             return {"haematoxylin": haematoxylin(pixels)}
         nuclear, other = (_unmixed(weights, pixels) for weights in _weights(*self.vectors))
@@ -97,6 +96,9 @@ def measure_stains(kind: str, pixels: np.ndarray) -> Stains:
         purer = hues[towards >= np.median(towards[nearer])] if nearer.any() else hues[:0]
         colours.append(_unit(purer.sum(axis=0) + prior * usual))
         counts.append(len(purer))
+    if kind == IHC:  # even the purest brown lies over some counterstain
+        blue = np.linalg.lstsq(np.c_[colours[0], standard[1]], colours[1])[0][0]
+        colours[1] = _unit(colours[1] - np.clip(blue, 0, MOST_COUNTERSTAIN) * np.array(colours[0]))
     return Stains(kind, (colours[0], colours[1]), kind == IHC and counts[1] > prior)
 
 

@@ -34,12 +34,11 @@ class Judgement(NamedTuple):
 
 
 def encoded(pixels: np.ndarray, white: np.ndarray, ceiling: float) -> np.ndarray:
-    """(H, W, 1 or 3) stored values → (H, W, 4) bytes: their colours under any lamp, and their pattern at any contrast."""
-    gains = SHOWN_WHITE / np.maximum(white, LEAST_WHITE * ceiling)
-    planes = [plane * np.float32(gain) for plane, gain in zip(cv2.split(pixels.astype(np.float32)), gains, strict=True)]
-    pattern = cv2.normalize(sum(planes[1:], planes[0]), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-    colours = [cv2.convertScaleAbs(plane) for plane in planes]
-    return cv2.merge([*colours * (3 // len(colours)), pattern])
+    """(H, W, 1 or 3) stored values → (H, W, 4) bytes: colours under any lamp, and their pattern at any contrast."""
+    gains, planes = (SHOWN_WHITE / np.maximum(white, LEAST_WHITE * ceiling)).tolist(), cv2.split(pixels)
+    colours = [cv2.convertScaleAbs(plane, alpha=gain) for plane, gain in zip(planes, gains, strict=True)]
+    grey = sum(plane * np.float32(gain) for plane, gain in zip(planes, gains, strict=True))
+    return cv2.merge([*colours * (3 // len(colours)), cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)])
 
 
 def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -72,16 +71,15 @@ def _spread(ground: np.ndarray, is_blank: np.ndarray) -> np.ndarray:
     return np.where(is_nothing[areas], np.uint8(255), ground)
 
 
-def busy_places(planes: Planes, usable: np.ndarray, count: int) -> list[tuple[int, int]]:
-    """Places all over the image as (y, x), each drawn by how much more detail it has than most have."""
-    grey = cv2.transform(planes.overview, np.full((1, len(planes.channels)), 1 / len(planes.channels))).astype("f4")
+def busy_places(overview: np.ndarray, usable: np.ndarray, shape: tuple[int, int], count: int) -> list[tuple[int, int]]:
+    """Places all over an image of that shape as (y, x), each drawn by how much more detail it has than most have."""
+    grey = sum(cv2.split(overview), np.float32(0))
     detail = np.square(cv2.blur(grey, (2, 2)) - cv2.blur(grey, (STRIDE,) * 2)) * usable
     detail = resize(detail, *(max(1, side // STRIDE) for side in grey.shape))
-    weights = np.cumsum(
-        np.maximum(detail - 1.5 * np.quantile(detail, 0.25), 0) + 1e-12 * (1 + detail.max()), dtype=float
-    )
+    beyond_usual = np.maximum(detail - 1.5 * np.quantile(detail, 0.25), 0)
+    weights = np.cumsum(beyond_usual + 1e-12 * (1 + detail.max()), dtype=float)
     drawn = np.unravel_index(np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1]), detail.shape)
-    places = (np.column_stack(drawn) + 0.5) * np.divide(planes.shape, detail.shape)
+    places = (np.column_stack(drawn) + 0.5) * np.divide(shape, detail.shape)
     return [(y, x) for y, x in places.astype(int).tolist()]
 
 

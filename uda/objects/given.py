@@ -12,7 +12,7 @@ from uda.imaging.readers import TIFF_SUFFIXES, open_source
 from uda.io.reading import MAX_IMAGE_PIXELS, reading
 from uda.objects.annotations.geojson import read_geojson
 from uda.objects.annotations.geometry import Outline, Role, rasterize
-from uda.objects.labels import OUTLINE_SUFFIXES, _read_mask, label_dtype, read_labels
+from uda.objects.labels import OUTLINE_SUFFIXES, label_dtype, read_labels, read_mask
 from uda.objects.masks import as_integers, object_runs, parted, with_background
 from uda.objects.nuclei import Nuclei
 from uda.objects.plausibility import check_plausible
@@ -99,7 +99,7 @@ def _whole(path: Path, shape: tuple[int, int], image: str) -> Opened:
         runs = Runs.of(labels.clip(0))
     else:
         with reading(path):
-            mask = _read_mask(path)
+            mask = read_mask(path)
             runs = parted(object_runs(with_background(as_integers(mask))))
         labels = runs.paint(mask.shape[:2], label_dtype(runs.value.max(initial=0)))
     _check_shape(path, labels.shape, shape)

@@ -38,7 +38,7 @@ def read_labels(path: Path, size: tuple[int, int] | None = None, image: str = ""
     """Outlines need the image's `size`. A COCO file of several images needs its path without the suffix."""
     with reading(path):
         if not path.is_dir() and path.suffix.lower() not in OUTLINE_SUFFIXES:
-            mask = with_background(as_integers(_read_mask(path)))
+            mask = with_background(as_integers(read_mask(path)))
             return parted(object_runs(mask)).paint(mask.shape)
         return numbered(_read_drawn(path, size, image))
 
@@ -55,7 +55,7 @@ def read_foreground(path: Path, size: tuple[int, int] | None = None, image: str 
     if path.suffix.lower() not in IMAGE_SUFFIXES:
         return read_labels(path, size, image).clip(max=1).astype(np.int8)
     with reading(path):
-        values = _read_mask(path)
+        values = read_mask(path)
         values = values.max(axis=2) if values.ndim == 3 else values
         is_soft = values.dtype == np.uint8 and values.max() > 245
         inside = values > (0.5 if values.dtype.kind == "f" and values.max() <= 1 else 128 if is_soft else 0)
@@ -76,7 +76,7 @@ def _read_drawn(path: Path, size: tuple[int, int] | None, image: str) -> np.ndar
     return rasterize(outlines, size)
 
 
-def _read_mask(path: Path) -> np.ndarray:
+def read_mask(path: Path) -> np.ndarray:
     suffix = path.suffix.lower()
     if suffix == ".npy":
         try:

@@ -69,9 +69,9 @@ def new_mistakes(tiles: Sequence[Patch], before: Sequence[Nuclei], after: Sequen
         if not len(new):
             continue
         explained = np.logical_or(*blobs(tile.pixels, tile.stains)) | (old.runs.paint(tile.pixels.shape[:2]) > 0)
-        false += np.count_nonzero(new.runs.totals(new.runs.sums(explained), len(new)) < new.area / 4)
+        false += int(np.sum(new.runs.totals(new.runs.sums(explained), len(new)) < new.area / 4))
         owners = new.runs.paint(explained.shape)[tuple(each.astype(int) for each in old.centre)]
-        merged += np.count_nonzero((np.bincount(owners)[owners] > 1) & (owners > 0))
+        merged += int(np.sum((np.bincount(owners)[owners] > 1) & (owners > 0)))
     counts = (max(FEWEST_OF_A_KIND, sum(map(len, each))) for each in (after, before))
     return {"false": false / next(counts), "merged": merged / next(counts)}
 

@@ -16,8 +16,7 @@ VOTE_BLUR = 1.5
 PEAK_AREA = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 LEAST_PEAK = 0.3  # about four votes in one place
 FARTHEST_VOTE = 8
-SMOOTH = 5
-DEEPEST_DIP = 0.7
+DEEPEST_DIP = 0.7  # of the weaker object's score; centredness along a true border is lower
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -53,13 +52,13 @@ def decode(maps: np.ndarray, mask_threshold: float, size: tuple[int, int], scale
         cv2.resize(plane, None, fx=scale[1], fy=scale[0], interpolation=method)[: size[0], : size[1]]
         for plane, method in ((sites, cv2.INTER_NEAREST_EXACT), (maps[FOREGROUND], cv2.INTER_LINEAR))
     )
-    # Between two objects a median takes the one that has more of the pixels round about, which smooths their border.
-    labels = (cv2.medianBlur(labels, SMOOTH) if SMOOTH else labels) * (foreground > cut)
+    # Between two objects a median takes the one with more of the pixels round about, which smooths their border.
+    labels = cv2.medianBlur(labels, 3) * (foreground > cut)
     return Objects(labels if labels.dtype == np.uint16 else labels.astype(np.int32), scores[1:])
 
 
 def _joined(sites: np.ndarray, voters: np.ndarray, centredness: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The object that each becomes. Centredness falls to 0 between two nuclei, and a cut where it does not is undone."""
+    """The object that each becomes. A cut is undone unless centredness dips there, as it does between nuclei."""
     flat, width, count = sites.ravel(), sites.shape[1], len(scores)
     pairs, heights = [], []
     for step, inside in ((1, voters % width < width - 1), (width, voters < flat.size - width)):

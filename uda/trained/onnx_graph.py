@@ -109,7 +109,7 @@ class _Graph:
 
 
 def in_eight_bits(network: nn.Module) -> onnx.ModelProto:
-    """The graph takes (B, H, W, 4) bytes and gives the maps. A network of RGB ignores the fourth. Heads stay in floats."""
+    """From (B, H, W, 4) bytes, of which a network of RGB ignores the fourth, to the maps. Its head stays in floats."""
     network, graph = for_prediction(network), _Graph()
     first, *steps, _ = _Tracer().trace(network).nodes
     names = {first: graph.add("Transpose", INPUT, perm=[0, 3, 1, 2])}
