@@ -36,8 +36,8 @@ def stained(haematoxylin, dab, lamp=LAMPS["bright"]):
     return np.uint8(np.clip(light * np.float32(lamp) + grain[..., None], 0, 255))
 
 
-def graded(nuclei, cells, grades, compartment, width=2):
-    """The haematoxylin and DAB of tissue whose cells have those grades."""
+def graded(nuclei, cells, grades, compartment, width=3):
+    """The haematoxylin and DAB of tissue whose cells have those grades. Thinner membranes blur to lower ones."""
     amounts = np.r_[0, DAB_OF_GRADES[grades]]
     dab = amounts[nuclei] if compartment == "nucleus" else amounts[cells] * membranes(cells, width)
     return 0.06 * (cells > 0) + np.where(dab > 0, 0.15, 0.5) * (nuclei > 0), dab

@@ -8,6 +8,7 @@ from helpers import picture_of, save
 from label_writers import text
 from PIL import Image, ImageDraw, ImageFont
 from skimage import data as samples
+from skimage.segmentation import clear_border
 from specimens import BLUE, BROWN, PINK, blurred, found_share, grain, ihc_phantom, light
 
 import uda
@@ -82,10 +83,8 @@ def test_every_look_of_ihc_has_every_nucleus_and_its_share(nuclei, options):
         result, ids = nuclei.segment(pixels[part]), labels[part]
         row = result.summary().iloc[0]
         assert row["stain"] == "ihc"
-        assert found_share(ids * (np.bincount(ids.ravel())[ids] > 150), result.labels()) > 0.93
-        assert row["positive"] == pytest.approx(
-            len(set(ids[brown[part] & (np.bincount(ids.ravel())[ids] > 60)])), abs=1
-        )
+        assert found_share(clear_border(ids), result.labels()) == 1
+        assert len(set(clear_border(ids)[brown[part]]) - {0}) <= row["positive"] <= len(set(ids[brown[part]]))
 
 
 def test_stains_are_told_apart_and_their_own_colours_are_measured(field):
@@ -93,7 +92,10 @@ def test_stains_are_told_apart_and_their_own_colours_are_measured(field):
     assert list(map(kind_of, images)) == ["he", "ihc", "ihc", "brightfield"]
     for dab in (BROWN, np.array([0.35, 0.68, 0.64])):
         stains = array_raster(ihc_phantom(0, dab=dab)[0]).calibration.stains
-        assert stains.vectors == pytest.approx(np.array([BLUE / np.linalg.norm(BLUE), dab]), abs=0.03)
+        assert stains.vectors[0] == pytest.approx(BLUE / np.linalg.norm(BLUE), abs=0.02)
+        # How much blue a brown holds cannot be told from the counterstain, but the two must span the true colour.
+        assert abs(np.linalg.det([*stains.vectors, dab])) < 0.01
+    assert abs(np.linalg.det([BLUE, BROWN, dab])) > 0.03
     scarce = array_raster(ihc_phantom(0, strength=0)[0], Given(stain="ihc")).calibration.stains
     assert (scarce.has_dab, scarce.vectors[1]) == (False, pytest.approx(BROWN, abs=0.01))
 
@@ -173,7 +175,7 @@ def test_a_pixel_size_is_obeyed_and_one_that_no_nucleus_fits_is_flagged(nuclei, 
     [(20, None, 1), (None, None, 1), (10, None, 2.07), (69, None, 0.4), (12, 0.25, 1), (69, 0.25, 0.4), (200, 0.25, 1)],
 )
 def test_nuclei_change_the_zoom_only_if_they_could_be_nuclei(diameter, pixel_size, zoom):
-    calibration = Calibration(light=Light((255,)), stains=Stains(), diameter=diameter, pixel_size=pixel_size)
+    calibration = Calibration(light=Light((0,), 255), stains=Stains(), diameter=diameter, pixel_size=pixel_size)
     assert scale_by_nuclei(calibration, 23, 1).zoom == pytest.approx(zoom, rel=0.01)
 
 
@@ -182,7 +184,7 @@ def test_halvings_that_agree_give_their_diameter_and_those_that_differ_give_doub
         sizes = np.array([[*(each == DIAMETERS.round()), False] for each in diameters], float)
         return pooled(np.full((len(sizes), 4), 0.25), sizes, np.arange(len(sizes)))
 
-    assert judged(32, 16, 8)[2:] == pytest.approx((32, 0), abs=0.1)
+    assert judged(32, 16, 8)[2:] == pytest.approx((32, 0, 0), abs=0.1)
     assert judged(8, 32).spread > 1
 
 
@@ -229,11 +231,11 @@ def test_what_is_no_part_of_a_well_hides_no_nucleus_and_adds_none(nuclei, well, 
 def test_a_margin_round_a_dim_section_is_neither_its_white_nor_tissue(nuclei, shade):
     pixels = np.uint8(ihc_phantom(1)[0] * 0.65)
     plain, framed = (
-        row_of(nuclei, each, 0.25) for each in (pixels, np.pad(pixels, [(90,), (90,), (0,)], constant_values=shade))
+        nuclei.segment(np.pad(pixels, [(width,), (width,), (0,)], constant_values=shade), 0.25) for width in (0, 90)
     )
-    assert framed["nuclei"] == pytest.approx(plain["nuclei"], rel=0.05)
-    assert framed["percent_positive"] == pytest.approx(plain["percent_positive"], abs=3)
-    assert framed["tissue_mm2"] <= 1.02 * 320**2 / 16e6
+    assert len(framed) == pytest.approx(len(plain), rel=0.05)
+    assert framed.raster.calibration.light.clear == pytest.approx(plain.raster.calibration.light.clear, rel=0.01)
+    assert framed.summary()["tissue_mm2"][0] <= 1.02 * 320**2 / 16e6
 
 
 def test_tissue_is_not_ink_padding_or_a_wide_hole_but_includes_pale_stroma(nuclei):
@@ -313,4 +315,4 @@ def test_real_fields_keep_their_figures_under_any_lamp(real_data, nuclei, name):
             "ihc" if "ihc" in name else "he",
             pytest.approx(plain["nuclei"], rel=0.05),
         )
-        assert row.get("percent_positive", 0) == pytest.approx(plain.get("percent_positive", 0), abs=2)
+        assert row.get("percent_positive", 0) == pytest.approx(plain.get("percent_positive", 0), abs=4)

@@ -42,7 +42,7 @@ SETS = {
     "skimage": ((IHC,), 1, 0.5),
     "bbbc038:fluorescence": ((FLUORESCENCE,), 14, None),
     "bbbc039:train": ((FLUORESCENCE,), 6, None),
-    "dapi:train": ((FLUORESCENCE,), 8, None),
+    "dapi:train": ((FLUORESCENCE,), 12, None),
 }
 SIDE, DRAWN, SURE_SCORE = 288, 4000, 0.85
 
@@ -148,6 +148,6 @@ def _made(rng: np.random.Generator, real: list[Field]) -> Field:
 def _plain(rng: np.random.Generator) -> Field:
     """Even ellipses on an even ground, from a few to a crowd, as beads and very clean cultures look."""
     labels = phantom_labels(rng, SIDE, 11, round(log_uniform(rng, (2, 110))))
-    depth = soft(np.r_[0, rng.uniform(0.5, 1.5, labels.max())][labels], rng.uniform(0.5, 1.5))
+    depth = soft(np.r_[0, rng.uniform(0.5, 1.5, labels.max())][labels], rng.uniform(0.2, 1.5))
     depth = depth * (1 + rng.uniform(0, 0.25) * noise_field(rng, SIDE, (2, 5), 1))
     return Field(cv2.merge([from_optical_density(depth)] * 3), labels, median_diameter(labels), (FLUORESCENCE,))

@@ -53,7 +53,7 @@ class Views:
         return batch
 
     def draw(self, rng: np.random.Generator, side: int) -> View:
-        field, way = pick(rng, self.fields), rng.choice(3, p=[0.42, 0.44, 0.14])
+        field, way = pick(rng, self.fields), rng.choice(3, p=[0.42, 0.5, 0.08])
         diameter = min(log_uniform(rng, ((1, 140), (5, 55), (1, 4))[way]), 8 * field.diameter)
         if way == 2:  # of a few, the field that spans most nuclei: its glands must not pass for them at low power
             field = max((pick(rng, self.fields) for _ in range(6)), key=lambda each: len(each.labels) / each.diameter)
@@ -64,14 +64,18 @@ class Views:
             _refocused(rng, both[..., :3].copy(), diameter / field.diameter),
             both[..., 3] / np.float32(255),
         )
-        if diameter < 5 and rng.random() < 0.35:
+        if diameter < 3.5 and rng.random() < 0.2:
             pixels = _with_glands(rng, pixels, diameter)
         if (bare := rng.random()) < 0.25:
-            section = soft(noise_field(rng, side, (15, 90), 2) > (rng.uniform(-1, 1.3) if bare > 0.07 else 9), 0.8)
+            section = soft(
+                noise_field(rng, side, (15, 90), 2)
+                > (rng.uniform(-1, 1.3) if bare > 0.07 * (1 + (FLUORESCENCE in kinds)) else 9),
+                0.8,
+            )
             pixels, nuclei = cv2.blendLinear(pixels, np.full_like(pixels, 252), section, 1 - section), nuclei * section
         ink, nothing = np.zeros((2, side, side), bool)
         if FLUORESCENCE in kinds:
-            stored, white = _glowing(rng, ~pixels[..., 0], has_nuclei=bool(nuclei.any())), None
+            stored, white = _glowing(rng, ~pixels[..., 0], diameter * bool(nuclei.any())), None
         else:
             light = augment(pixels[None], rng.uniform(0.1, 0.6 if IHC in kinds else 0.9), rng)[0] / 255
             if rng.random() < (0.5 if bare < 0.07 else 0.1):
@@ -161,11 +165,14 @@ def _lit(rng: np.random.Generator, light: np.ndarray) -> tuple[np.ndarray, np.nd
     return stored + _noise(rng, stored.shape, log_uniform(rng, (0.2, 4))), np.minimum(lamp * palest, 255)
 
 
-def _glowing(rng: np.random.Generator, glow: np.ndarray, has_nuclei: bool) -> np.ndarray:
+def _glowing(rng: np.random.Generator, glow: np.ndarray, diameter: float) -> np.ndarray:
     """On a camera's offset, with stray light, debris and noise; in grey, in one false colour, or merged with others."""
     side, gain = len(glow), log_uniform(rng, (15, 330))
     signal = (glow / np.float32(255)) ** np.float32(rng.uniform(0.7, 1.3))
-    noise = max(log_uniform(rng, (0.003, 0.25)) if has_nuclei else log_uniform(rng, (0.01, 0.1)), 0.2 / gain)
+    # Nuclei must stay clear of the noise, or the network would learn to see them in an empty well.
+    loudest, has_nuclei = min(0.25, 0.02 * diameter) * float(signal.max()), diameter > 0
+    noise = loudest * log_uniform(rng, (0.01, 1)) if has_nuclei else log_uniform(rng, (0.01, 0.1))
+    gain = max(gain, 12 / max(float(signal.max()), 0.1)) if has_nuclei else gain
     if rng.random() < 0.25:
         signal = signal + np.float32(rng.uniform(0.02, 0.12)) * (1.5 + noise_field(rng, side, (3, 30), 4)).clip(0)
     if rng.random() < (0.15 if has_nuclei else 0.6):
@@ -174,15 +181,20 @@ def _glowing(rng: np.random.Generator, glow: np.ndarray, has_nuclei: bool) -> np
             * rng.random((side, side), np.float32) ** 3
         )
         signal = signal + soft(specks, rng.uniform(0.6, 2.5)) * np.float32(noise * log_uniform(rng, (20, 150)))
-    offset = pick(rng, [0, rng.uniform(0, 0.15), rng.uniform(0, 0.15), log_uniform(rng, (0.1, 4))])
-    stored, form = (signal + np.float32(offset) * _shading(rng, side, 0.06))[..., None], rng.random()
+    offset = pick(rng, [0, rng.uniform(0, 0.15), rng.uniform(0, 0.15), log_uniform(rng, (0.1, 12))])
+    stored, form = (
+        (signal + np.float32(offset) * _shading(rng, side, 0.06 / max(1, offset) if has_nuclei else 0.12))[..., None],
+        rng.random(),
+    )
     if form < 0.3:
         stored = tinted(signal, pick(rng, list(FALSE_COLOURS))) + np.float32(min(offset, 0.15))
     for _ in range(rng.integers(1, 3) if form < 0.13 else 0):
         around = soft(signal, rng.uniform(2, 10)) * rng.uniform(0, 3) + rng.uniform(0, 0.4) ** 2 * 3
         marker = (around * (1 + rng.uniform(0.1, 0.6) * noise_field(rng, side, (2, 25), 3))).clip(0)
         stored = stored + tinted(marker, np.eye(3)[rng.integers(3)])
-    stored = (stored + _noise(rng, stored.shape, noise)) * np.float32(gain / (1 + offset))
+    stored = (stored + _noise(rng, stored.shape, noise)) * np.float32(
+        min(gain, 330 / (1 + offset)) if has_nuclei else gain / (1 + offset)
+    )
     return cv2.GaussianBlur(stored, (0, 0), 0.6).reshape(stored.shape) if rng.random() < 0.2 else stored
 
 

@@ -11,8 +11,8 @@ from uda.errors import UserError
 from uda.imaging import survey
 from uda.imaging.channels import colour_order, lone_marker, named_channel, no_such_channel
 from uda.imaging.images import resize, resize_labels
-from uda.imaging.light import Light, ceiling_of, fluorescent_light, white_of
-from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, IHC, KINDS, Stains, measure_stains
+from uda.imaging.light import WHITE_QUANTILE, Light, ceiling_of, fluorescent_light, white_of
+from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, HE, IHC, KINDS, Stains, is_haematoxylin_alone, measure_stains
 from uda.imaging.windows import Planes, Windows, window_at
 
 USUALLY = "usually "
@@ -46,6 +46,7 @@ class Calibration:
     pixel_size: float | None = None  # µm
     diameter: float | None = None  # px, of its median nucleus; None if it seems to have none
     spread: float = 0.0  # the doubt about that, in octaves
+    may_be_coarse: bool = False  # whether its nuclei could instead be specks of a few pixels
     excluded: np.ndarray = field(default_factory=lambda: np.zeros((1, 1), bool))  # ink, margins and scale bars; reduced
     doubts: tuple[str, ...] = ()
 
@@ -71,8 +72,8 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
     white = np.array(given.white) if given.white else _white(sample, ceiling, in_sample)
     white = white if len(white) == len(planes.channels) else white.mean(keepdims=True)
     judged = survey.judge(planes, places, white, ceiling)
-    kind, doubts = _kind(judged, modality, given.stain)
-    has_nuclei = judged.has_nuclei > 0.5
+    thinned, has_nuclei = _thinned(sample, in_sample), judged.has_nuclei > 2 / 3
+    kind, doubts = _kind(_possible(judged.kinds, has_nuclei, thinned), modality, given.stain)
     if kind == FLUORESCENCE:
         if len(planes.channels) > 1:
             index = _lone_marker(planes, given)
@@ -80,17 +81,16 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
         light, stains = fluorescent_light(np.ascontiguousarray(sample[..., 0]), in_sample, not has_nuclei), Stains(kind)
     else:
         light = Light(tuple(np.maximum(white, 1e-3 * ceiling).tolist()))
-        stains = (
-            replace(given.stains, kind=kind)
-            if given.stains
-            else measure_stains(kind, light.apply(_thinned(sample, in_sample)[None]))
-        )
+        if kind == HE and given.stain == "auto" and has_nuclei and is_haematoxylin_alone(light.apply(sketch)):
+            kind, doubts = IHC, ()
+        stains = replace(given.stains, kind=kind) if given.stains else measure_stains(kind, light.apply(thinned[None]))
     return planes, Calibration(
         light=light,
         stains=stains,
         pixel_size=pixel_size,
         diameter=judged.diameter if has_nuclei else None,
         spread=judged.spread,
+        may_be_coarse=judged.is_coarse > (1 - SURE) / 2,
         excluded=ground > 255 * SURE,
         doubts=doubts if has_nuclei else (),
     )
@@ -156,11 +156,22 @@ def _white(pixels: np.ndarray, ceiling: float, usable: np.ndarray | None = None)
     return white_of(values.take(unclipped, axis=0) if 0 < len(unclipped) < len(values) else values)
 
 
-def _kind(judged: survey.Judgement, modality: str, stain: str) -> tuple[str, tuple[str, ...]]:
+def _possible(kinds: np.ndarray, has_nuclei: bool, values: np.ndarray) -> dict[str, float]:
+    """The survey's probabilities, less the kinds that these (N, C) values rule out."""
+    odds = dict(zip(KINDS, kinds.tolist(), strict=True))
+    if (values != values[:, :1]).any():
+        return odds
+    # An even grey field is transmitted light only if something in it absorbs light.
+    darkest, usual, brightest = np.quantile(values[:, 0], (1 - WHITE_QUANTILE, 0.5, WHITE_QUANTILE))
+    is_even, absorbs = brightest - darkest < usual / 2, has_nuclei and usual - darkest > 1.3 * (brightest - usual)
+    glows = 1.0 if is_even and not absorbs else odds[FLUORESCENCE]
+    return {HE: 0.0, IHC: 0.0, BRIGHTFIELD: 1 - glows, FLUORESCENCE: glows}
+
+
+def _kind(odds: dict[str, float], modality: str, stain: str) -> tuple[str, tuple[str, ...]]:
     """The likeliest kind that is allowed, and any doubt that would change the results."""
     if modality == FLUORESCENCE:
         return FLUORESCENCE, ()
-    odds = dict(zip(KINDS, judged.kinds.tolist(), strict=True))
     glows = odds.pop(FLUORESCENCE) * (modality != BRIGHTFIELD)
     if modality.startswith(USUALLY) and max(glows, 1 - glows) < SURE:
         glows = float(modality.endswith(FLUORESCENCE))

@@ -72,8 +72,8 @@ def fluorescent_light(plane: np.ndarray, usable: np.ndarray, is_empty: bool) -> 
     """From the background up to the peaks of bright nuclei. Only `usable` pixels count."""
     rows = np.s_[:: len(plane) // 128 | 1]
     steps = np.abs(np.diff(plane[rows].astype(np.float32), append=plane[rows, -1:]))[usable[rows]]
-    # Rounding to whole numbers is noise too, though it leaves most neighbours equal.
-    noise = max(float(np.median(steps)) if steps.size else 0.0, 0.5 * (plane.dtype.kind == "u"))
+    grain = float(np.median(steps)) if steps.size else 0.0
+    noise = max(grain, 0.5 * (plane.dtype.kind == "u"))  # rounding is noise too, though it leaves neighbours equal
     smooth = cv2.blur(cv2.medianBlur(plane, 3).astype(np.float32), (3, 3))
     sample = smooth[::3, ::3][usable[::3, ::3]]
     low, usual = np.quantile(sample if sample.size else smooth, (1 - WHITE_QUANTILE, 0.5), method="lower").tolist()
@@ -85,5 +85,6 @@ def fluorescent_light(plane: np.ndarray, usable: np.ndarray, is_empty: bool) -> 
     peaks = np.sort(blocks[is_peak])[::-1]
     ignored = min((len(peaks) - 1) // 2, max(IGNORED_PEAKS, int(IGNORED_SHARE * len(peaks))))
     high = float(peaks[ignored]) if len(peaks) else float(blocks.max())
-    span = max(high - low, (EMPTY_RANGE if is_empty else LEAST_RANGE) * noise, 1e-6 * max(1, abs(low)))
-    return Light((low,), low + span, is_empty or span < NOISY_RANGE * noise)
+    least, clear = (EMPTY_RANGE, EMPTY_RANGE) if is_empty else (LEAST_RANGE, NOISY_RANGE)
+    span = max(high - low, least * noise, 1e-6 * max(1, abs(low)))
+    return Light((low,), low + span, high - low < clear * grain)

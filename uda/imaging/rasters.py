@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from uda.imaging.calibration import Calibration, Given, calibrate
+from uda.imaging.calibration import LARGEST_SURVEYED, Calibration, Given, calibrate
 from uda.imaging.images import RGB, StoredImage, Window, from_array, resize
 from uda.imaging.light import Light
 from uda.imaging.readers import open_source
 from uda.imaging.stains import Stains
-from uda.imaging.windows import Planes, Size, Windows, reduced
+from uda.imaging.windows import OVERVIEW_STEP, Planes, Size, Windows, reduced
 
 NOTHING_GIVEN = Given()
 
@@ -62,8 +62,10 @@ class Raster:
         return self.calibration.light.scale(self.planes.overview)
 
     def is_excluded(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Whether each point lies on ink, a margin or a scale bar."""
+        """Whether each point lies on ink, a margin or a scale bar, if the survey looked closely enough to tell."""
         excluded = self.calibration.excluded
+        if max(self.shape) > OVERVIEW_STEP * LARGEST_SURVEYED:
+            return np.zeros(len(y), bool)
         rows, columns = (at * cells // side for at, cells, side in zip((y, x), excluded.shape, self.shape, strict=True))
         return excluded[rows.astype(int), columns.astype(int)]
 

@@ -20,6 +20,7 @@ _DENSITY = -np.log(np.maximum(np.arange(256, dtype=np.float32), 1) / 255)
 # Optical densities are to base 10. A paler pixel has the hue of its noise, and a darker one that of stray light.
 TRUE_HUES = (0.15, 1.3)
 SCARCE = 0.002  # of the pixels; with so few, a stain's own colour and the standard one count alike
+SECOND_STAIN = 0.045  # of the first one's spread; real H&E has more
 MOST_COUNTERSTAIN = 0.35
 # Beyond that density haematoxylin turns grey, and unmixing would take this share of the excess for DAB.
 LINEAR_UP_TO, CROSSTALK = 0.6, 0.6
@@ -80,14 +81,26 @@ def modality_for(stain: str) -> str:
     return stain if stain in ("auto", FLUORESCENCE) else BRIGHTFIELD
 
 
+def _hues(pixels: np.ndarray) -> np.ndarray:
+    """(N, 3) optical densities of length 1, of the pixels whose hue is their stain's."""
+    density = optical_density(pixels).reshape(-1, 3) / np.float32(np.log(10))
+    strength = np.sqrt(np.square(density) @ np.ones(3, np.float32))
+    clear = np.flatnonzero((strength > TRUE_HUES[0]) & (strength < TRUE_HUES[1]))
+    return density[clear] / strength[clear, None]
+
+
+def is_haematoxylin_alone(pixels: np.ndarray) -> bool:
+    """As in negative IHC: the densities vary in one colour only, and it absorbs red as eosin does not."""
+    variances, colours = np.linalg.eigh(np.cov(optical_density(cv2.blur(pixels, (3, 3))).reshape(-1, 3).T, bias=True))
+    red, green, blue = np.abs(colours[:, 2])
+    return bool(variances[1] < SECOND_STAIN**2 * variances[2] and red > (green + blue) / 2)
+
+
 def measure_stains(kind: str, pixels: np.ndarray) -> Stains:
     """A stain's colour is that of the purer half of the pixels that are nearer to it than to the other stain."""
     if kind not in (HE, IHC):
         return Stains(kind)
-    standard, density = Stains(kind).vectors, optical_density(pixels).reshape(-1, 3) / np.float32(np.log(10))
-    strength = np.sqrt(np.square(density) @ np.ones(3, np.float32))
-    clear = np.flatnonzero((strength > TRUE_HUES[0]) & (strength < TRUE_HUES[1]))
-    hues, prior = density[clear] / strength[clear, None], SCARCE * len(density)
+    standard, hues, prior = Stains(kind).vectors, _hues(pixels), SCARCE * pixels.size / 3
     leaning = hues @ (standard[0] - standard[1]).astype(np.float32)
     colours, counts = [], []
     for usual, towards in zip(standard, (leaning, -leaning), strict=True):

@@ -31,6 +31,7 @@ class Judgement(NamedTuple):
     has_nuclei: float  # likewise
     diameter: float  # px, of the median nucleus
     spread: float  # the doubt about it, as a standard deviation in octaves
+    is_coarse: float  # the probability that they are 4 px wide or less
 
 
 def encoded(pixels: np.ndarray, white: np.ndarray, ceiling: float) -> np.ndarray:
@@ -76,8 +77,10 @@ def busy_places(overview: np.ndarray, usable: np.ndarray, shape: tuple[int, int]
     grey = sum(cv2.split(overview), np.float32(0))
     detail = np.square(cv2.blur(grey, (2, 2)) - cv2.blur(grey, (STRIDE,) * 2)) * usable
     detail = resize(detail, *(max(1, side // STRIDE) for side in grey.shape))
-    beyond_usual = np.maximum(detail - 1.5 * np.quantile(detail, 0.25), 0)
-    weights = np.cumsum(beyond_usual + 1e-12 * (1 + detail.max()), dtype=float)
+    usual, most = np.quantile(detail, (0.25, 0.95))
+    # One nucleus may be all that there is, but one speck must not draw every crop: it gets no more than two.
+    shares = [np.maximum(each - 1.5 * usual, 0) + 1e-12 * (1 + detail.max()) for each in (detail, detail.clip(0, most))]
+    weights = np.cumsum(2 * shares[0] / shares[0].sum() + (count - 2) * shares[1] / shares[1].sum(), dtype=float)
     drawn = np.unravel_index(np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1]), detail.shape)
     places = (np.column_stack(drawn) + 0.5) * np.divide(shape, detail.shape)
     return [(y, x) for y, x in places.astype(int).tolist()]
@@ -128,4 +131,4 @@ def pooled(kinds: np.ndarray, sizes: np.ndarray, halvings: np.ndarray) -> Judgem
     middle = near @ candidates / near.sum()
     spread = np.sqrt(belief @ np.square(candidates - middle)) / 2
     kinds = softmax(presence @ np.log(kinds + 1e-3) / presence.sum())
-    return Judgement(kinds, float(surest), float(2 ** (middle / 2)), float(spread))
+    return Judgement(kinds, float(surest), float(2 ** (middle / 2)), float(spread), float(belief[:5].sum()))

@@ -5,6 +5,7 @@ import numpy as np
 
 from uda.imaging.images import resize, resize_labels
 from uda.imaging.rasters import Raster
+from uda.imaging.survey import STRIDE
 
 LEAST_CONTRAST = 12  # grey levels, against white
 WIDEST_GAP, FINEST_MASK = 40, 1.0  # µm
@@ -25,7 +26,7 @@ def stained(pixels: np.ndarray) -> np.ndarray:
 
 
 def is_glass(raster: Raster, window: tuple[int, int, int, int]) -> bool:
-    """A slide's overview shows that with no decoding, unless it is so reduced that a lone nucleus would fade."""
+    """A slide's pyramid shows that for a fraction of the cost of decoding it."""
     if not raster.streams or len(raster.planes.windows.levels) == 1:
         return False
     glimpse = raster.read(window, (max(1, (window[2] - window[0]) // 8), max(1, (window[3] - window[1]) // 8)))
@@ -39,8 +40,11 @@ def section_mask(raster: Raster, pixel_size: float) -> np.ndarray:
     contrast = _contrast(cv2.medianBlur(resize(raster.overview, *np.minimum(size, raster.overview.shape[:2])), 3))
     beside, gap = (np.ones((2 * max(1, round(width / step / 2)) + 1,) * 2, np.uint8) for width in (0, WIDEST_GAP))
     excluded = resize_labels(raster.calibration.excluded.view(np.uint8), *contrast.shape)
-    # The survey's map is coarse, so what is left of a stroke's edge goes too.
-    contrast[cv2.dilate(excluded, beside, iterations=4) > 0] = 0
+    # Ink fades out beyond the survey's coarse map of it, but a margin, which is pure white or black, does not.
+    inked = excluded * ((contrast > 0) & (contrast < 255))
+    reach = round(STRIDE * len(contrast) / len(raster.calibration.excluded))
+    inked = cv2.dilate(cv2.erode(inked, beside), beside, iterations=2 * reach)
+    contrast[(inked | excluded) > 0] = 0
     mask = cv2.morphologyEx((contrast > LEAST_CONTRAST).view(np.uint8), cv2.MORPH_CLOSE, gap)
     # A pixel on the edge counts if it is over half tissue.
     on_edge = cv2.erode(mask, beside) == 0

@@ -3,6 +3,7 @@
 from uda.measure.tally import Tally
 
 MOST_OFF, FEWEST = 2.0, 10  # how far the found diameter may be from the expected one; of how many nuclei
+LEAST_TISSUE = 0.1  # of an image
 SETTLE = "Look at the overlay, and give --pixel-size or --diameter if it is wrong."
 BROWN_OUTSIDE = (
     "Its brown lies mostly outside the nuclei, so their share is no score of it, and the summary gives none. "
@@ -19,14 +20,18 @@ def doubts_about(tally: Tally, is_filtered: bool, is_given: bool) -> list[str]:
 def _of_finding(tally: Tally, is_filtered: bool) -> list[str]:
     """Those of its calibration, or else where the nuclei disagree with it."""
     scale, count, found = tally.scale, tally.count, tally.diameter
+    if not count and tally.raster.calibration.light.is_noisy:  # an empty well
+        return []
     if doubts := [*tally.raster.calibration.doubts, *scale.doubts]:
         return doubts
     if scale.diameter and not count and not is_filtered:
         return ["It seems to show nuclei, but none was found. Check its --stain, --channel and --diameter."]
+    if not scale.diameter:
+        is_stained = not tally.raster.calibration.light.fluorescent and bool(tally.tissue.mean() > LEAST_TISSUE)
+        is_unscaled = not tally.raster.pixel_size and (count >= FEWEST or is_stained)
+        return [f"No nuclei showed from which to tell its scale, and it may be too coarse. {SETTLE}"] * is_unscaled
     if found is None or count < FEWEST:
         return []
-    if not scale.diameter:
-        return [f"No nuclei showed from which to tell its scale. {SETTLE}"] * (not tally.raster.pixel_size)
     if not 1 / MOST_OFF < found / scale.diameter < MOST_OFF:
         return [f"The nuclei found are {found:.0f} px wide, where {scale.diameter:.0f} px were expected. {SETTLE}"]
     return []

@@ -16,7 +16,8 @@ VOTE_BLUR = 1.5
 PEAK_AREA = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 LEAST_PEAK = 0.3  # about four votes in one place
 FARTHEST_VOTE = 8
-DEEPEST_DIP = 0.7  # of the weaker object's score; centredness along a true border is lower
+DEEPEST_DIP = 0.8  # of the weaker object's score; centredness along a true border is lower
+LEAST_LEAD = 0.7  # of an object's mean foreground logit over the cut, which is twice the odds
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -43,6 +44,8 @@ def decode(maps: np.ndarray, mask_threshold: float, size: tuple[int, int], scale
     centredness = 1 / (1 + np.exp(-maps[CENTRE].ravel()[voters].clip(-30, 30)))
     np.maximum.at(scores, owners, centredness)
     owners = _joined(sites, voters, centredness, scores)[owners]
+    # An object that barely passes the cut all over has a ragged outline, drawn by the noise.
+    scores[np.bincount(owners, maps[FOREGROUND].ravel()[voters] - (cut + LEAST_LEAD), len(scores)) < 0] /= 2
 
     # The enlarged foreground reaches a little into the sites round an object.
     sites.ravel()[voters] = owners

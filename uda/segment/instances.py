@@ -28,6 +28,7 @@ SMALLEST_AREA = 8
 # Two tiles may place one nucleus on different sides of their seam, so both look this far across it.
 SEAM_SLACK = 6
 LEAST_SHARE_UNCOVERED = 0.6
+OVERRULING_SCORE = 0.9  # so sure a nucleus is kept even where the survey saw ink
 
 
 class InstancePredictor(Predictor):
@@ -109,7 +110,7 @@ class InstancePredictor(Predictor):
         kept = (scores > least_score) & (found.area >= SMALLEST_AREA)
         kept &= (y >= top) & (x >= left) & (y < bottom) & (x < right)
         kept &= 2 * runs.totals(_on_stain(runs, allowed, size) * runs.length, len(found)) > found.area
-        kept &= ~raster.is_excluded(y + window[0], x + window[1])
+        kept &= ~raster.is_excluded(y + window[0], x + window[1]) | (scores > OVERRULING_SCORE)
         if regions:
             kept &= regions.contain(y + window[0], x + window[1])
         return found.only(kept)

@@ -10,7 +10,7 @@ USUAL_DIAMETER = 23  # px, of the nuclei that a model sees best, unless its card
 GOOD_SIZES = (0.65, 1.4)  # of that; an image whose median nucleus is within them is not resampled
 NUCLEUS_MICRONS = (2.5, 40)  # no median nucleus is narrower or wider
 TOO_COARSE, COARSE = 2.5, 4.5  # px; nuclei below the first cannot be outlined, and below the second many are missed
-MOST_SPREAD = 1.0  # octaves
+MOST_SPREAD = 1.2  # octaves
 LARGEST_RESCALING, LARGEST_GUESS = 8, 4
 SETTLE = "Give --pixel-size or --diameter."
 
@@ -33,7 +33,7 @@ def zoom_for_pixel_size(pixel_size: float, own: float = PIXEL_SIZE_AT_40X, takes
 
 
 def scale_by_nuclei(calibration: Calibration, usual: float, zoom: float) -> Scale:
-    """`zoom` is that of the pixel size. Only nuclei that are too wide at it, as cultured ones are, change it."""
+    """`zoom` is that of the pixel size. Only cultured nuclei, in fluorescence, are so wide as to change it."""
     found, (least, most) = calibration.diameter, GOOD_SIZES
     if not found:
         return Scale(zoom)
@@ -44,14 +44,14 @@ def scale_by_nuclei(calibration: Calibration, usual: float, zoom: float) -> Scal
         if is_sure and not NUCLEUS_MICRONS[0] < microns < NUCLEUS_MICRONS[1]:
             doubt = f"At {calibration.pixel_size:.3g} µm a pixel, what look like its nuclei are {microns:.2g} µm wide."
             return Scale(zoom, found, (f"{doubt} {SETTLE}",))
-        zoom = zoom / size * (1 + most) / 2 if is_sure and size > most else zoom
+        zoom = zoom / size * (1 + most) / 2 if is_sure and size > most and calibration.light.fluorescent else zoom
         return Scale(zoom, found, (f"{coarse}.",) * (found < COARSE))
     if found < TOO_COARSE and is_sure:
         raise UserError(f"{coarse[0].lower()}{coarse[1:]}, or --diameter if they are wider.")
-    if not least <= size <= most:
+    if size > most or (size < least and is_sure):  # enlarging in error would outline specks, and take long
         zoom = (1 + most) / 2 / size if size > most else min(0.9 / size, LARGEST_GUESS)
-    if found < COARSE:
+    if found < COARSE and is_sure:
         return Scale(zoom, found, (f"{coarse}, or --diameter if they are wider.",))
-    return Scale(
-        zoom, found, (f"The size of its nuclei is unsure; {found:.0f} px was taken. {SETTLE}",) * (not is_sure)
-    )
+    unsure = f"The size of its nuclei is unsure: {found:.0f} px is likeliest"
+    unsure += ", and the image may be too coarse to find them" * calibration.may_be_coarse
+    return Scale(zoom, found, (f"{unsure}. {SETTLE}",) * (calibration.may_be_coarse or not is_sure))

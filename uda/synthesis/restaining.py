@@ -71,7 +71,7 @@ def membrane_dab(rng: np.random.Generator, labels: np.ndarray) -> np.ndarray:
 
 def restained(rng: np.random.Generator, patch: Patch) -> Patch:
     """As darker H&E, as IHC, or in other dyes; and sometimes in grey."""
-    kind = (HE, IHC, BRIGHTFIELD)[rng.choice(3, p=[0.4, 0.42, 0.18])]
+    kind = (HE, IHC, BRIGHTFIELD)[rng.choice(3, p=[0.36, 0.5, 0.14])]
     patch = in_stain(rng, patch, kind)
     # In grey, the nuclei in brown cytoplasm would pass for vacuoles.
     return in_grey(rng, patch) if kind != IHC and rng.random() < 0.38 else patch
@@ -97,7 +97,7 @@ def in_stain(rng: np.random.Generator, patch: Patch, kind: str) -> Patch:
         first = dye * log_uniform(rng, (0.7, 1.8))
         second = pick(rng, [dye, rng.uniform(0, 1, 3)]) * rng.uniform(0, 0.5)
     density = tinted(nuclear, first) + tinted(other, second)
-    place = rng.choice(4, p=[0.45, 0.15, 0.28, 0.12]) if kind == IHC else 3  # nuclei, cytoplasm, membranes or nowhere
+    place = rng.choice(4, p=[0.56, 0.12, 0.24, 0.08]) if kind == IHC else 3  # nuclei, cytoplasm, membranes or nowhere
     if place in (1, 2):
         brown = _cytoplasmic_dab(rng, patch.labels, texture) if place == 1 else membrane_dab(rng, patch.labels)
         density += tinted(brown, any_dab(rng))

@@ -1,6 +1,15 @@
 # The default recipe when it starts from a trained model, as `uda train --target` does from `nuclei`.
 _BASE_: base_dense.yaml
-INPUT: {ARTEFACTS: 0.1}
-TEACHER: {ROUNDS: 3, START: 0.0, EARLIEST_STEP: 0}
+# Other stains, odd shapes and artefacts stay in every batch, so that the model does not forget them.
+INPUT: {ARTEFACTS: 0.1, RESTAINING: 0.1}
+SYNTHESIS: {RENDERER: {DIAMETERS: [9, 42], ODD_SHAPES: 0.15}}
+TEACHER:
+  ROUNDS: 2
+  START: 0.0
+  EARLIEST_STEP: 0
+  VIEWS: 4
+  KEEP_SCORES: [0.62, 0.7]
+  DECOYS: 0.3
+  SMOOTH_OUTLINES: true
 MODEL: {INIT: nuclei}
-SOLVER: {MAX_ITER: 1500, STEPS_A_MEGAPIXEL: 600, BASE_LR: 2.0e-3}
+SOLVER: {MAX_ITER: 1400, STEPS_A_MEGAPIXEL: 600, BASE_LR: 2.0e-3, SOURCE_IMAGES: 3, TARGET_IMAGES: 5}
