@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from helpers import save
 from label_writers import box, text
+from safetensors.numpy import load_file
 
 import uda
 from uda.data.dots import Dots
@@ -18,6 +19,7 @@ from uda.objects.nuclei import Nuclei
 from uda.objects.runs import Runs
 from uda.pipeline.comparison import harms, new_mistakes
 from uda.results.corrections import write_corrections
+from uda.segment.card import SHIPPED_FOLDER
 
 
 def discs(centres, values=None):
@@ -78,3 +80,13 @@ def test_dots_tell_the_teacher_what_it_missed_invented_and_merged(tmp_path):
     revised = Dots(find_dataset(str(tmp_path))).over(patch, labels, detections)
     assert [revised[y, x] for x, y in places] == [1, 2, IGNORE, 0, IGNORE, IGNORE]
     assert not revised[60:].any()
+
+
+def test_the_saved_weights_can_keep_a_share_of_the_start(tmp_path):
+    target = save(tmp_path / "crop.png", stained_phantom(np.random.default_rng(0), 96)[0])
+    for share in (0, 0.25):
+        uda.train(tmp_path / str(share), target=target, settings={"SOLVER.KEPT_OF_START": share})
+    folders = (SHIPPED_FOLDER, tmp_path / "0", tmp_path / "0.25")
+    start, trained, kept = (load_file(each / "model.safetensors")["network.head.0.weight"] for each in folders)
+    assert not np.allclose(start, trained)
+    assert np.allclose(kept, 0.25 * start + 0.75 * trained, atol=1e-6)

@@ -171,6 +171,7 @@ DEFAULTS: dict[str, Any] = {
         "WARMUP": 0.05,  # this and the next two are fractions of the steps
         "LR_DROPS": (),
         "AVERAGE_OVER": 0.05,
+        "KEPT_OF_START": 0.0,  # the share of the starting model in the saved weights
         "GRADIENT_CLIP": 5.0,
     },
     "TEST": {

@@ -182,8 +182,13 @@ def _sample(data: TrainingData, model: nn.Module, count: int) -> list[Tensor]:
 
 
 def finished(model: Any, data: TrainingData, labelled: PatchSource) -> tuple[nn.Module, CfgNode]:
-    """The model and its config as they are saved: with its ranges for 8 bits, the target's norm, or pruned."""
+    """The model and its config as they are saved: blended with its start, ready for 8 bits, renormed or pruned."""
     cfg = data.cfg.clone()
+    if cfg.SOLVER.KEPT_OF_START and cfg.MODEL.INIT:
+        weights = model.state_dict()
+        for name, start in read_model(cfg.MODEL.INIT)[1].items():
+            if start.is_floating_point():
+                weights[name].lerp_(start.to(weights[name]), cfg.SOLVER.KEPT_OF_START)
     target, half = data.crops(data.target, cfg.INPUT.SCALES) if data.target else None, SAMPLE_IMAGES // 2
     batches = SegmentationBatches(labelled, half, target, half, [SAMPLE_SIDE], cfg.INPUT.AUGMENTATION, _variety(data))
     device = next(model.parameters()).device

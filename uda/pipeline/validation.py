@@ -56,7 +56,7 @@ RULES: dict[str, Rule] = {
     **{f"SYNTHESIS.RENDERER.{name}": _between(0, 1) for name in ("SOURCE_SHARE", "SMEARS", "ODD_SHAPES")},
     "DATA.STAIN": _one_of("auto", "any", *KINDS),
     "TEST.DIAMETER": _between(*RANGES["diameter"]),
-    **dict.fromkeys(["TEACHER.START", "SOLVER.WARMUP"], _between(0, 0.99)),
+    **dict.fromkeys(["TEACHER.START", "SOLVER.WARMUP", "SOLVER.KEPT_OF_START"], _between(0, 0.99)),
     "MODEL.DEVICE": _one_of("auto", "cpu", "cuda"),
     "MODEL.PRECISION": _one_of("auto", "fp32", "bf16", "fp16"),
     "MODEL.ADAPTATION.RAMP": _one_of("loss", "gradient", "none"),

@@ -28,7 +28,7 @@ SMALLEST_AREA = 8
 # Two tiles may place one nucleus on different sides of their seam, so both look this far across it.
 SEAM_SLACK = 6
 LEAST_SHARE_UNCOVERED = 0.6
-OVERRULING_SCORE = 0.9  # so sure a nucleus is kept even where the survey saw ink
+OVERRULING_SCORE = 0.95  # so sure a nucleus is kept even where the survey saw ink
 
 
 class InstancePredictor(Predictor):
