@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import uda
-from uda.datasets.phantom import write_phantom
+from uda.datasets.folders import write_sample
+from uda.datasets.phantom import fluorescence_phantom, write_phantom
 
 SOURCE_ONLY = {
     "SYNTHESIS.NAME": "",
@@ -25,10 +26,10 @@ def train(tmp_path):
     write_phantom(tmp_path, count=6, size=192)
     data = {role: tmp_path / role for role in ("source", "target", "test")}
 
-    def run(seed, settings):
+    def run(seed, settings, **others):
         """The target's AJI, and how far apart the domains' features lie, in units of their spread."""
         output, settings = tmp_path / f"run{len(list(tmp_path.iterdir()))}", SOURCE_ONLY | settings
-        scores = uda.train(output, init="none", target_pixel_size=0.25, seed=seed, settings=settings, **data)
+        scores = uda.train(output, init="none", target_pixel_size=0.25, seed=seed, settings=settings, **data | others)
         source, target = map(np.array, json.loads((output / "training/features.json").read_text())["after"].values())
         spread = np.sqrt(source.var(axis=0).sum() + target.var(axis=0).sum())
         return scores["mean"]["aji"], np.linalg.norm(source.mean(axis=0) - target.mean(axis=0)) / spread
@@ -36,12 +37,23 @@ def train(tmp_path):
     return run
 
 
-def test_discriminators_bring_the_domains_closer_and_beat_a_control_with_the_same_batches(train):
+def test_discriminators_bring_the_domains_closer_and_beat_a_control_with_the_same_batches(train, tmp_path):
+    # Nuclei that absorb only red are a wide gap for a model that has seen grey. Rounding sends two runs far apart,
+    # so the gain must be large, and over several seeds.
+    rng = np.random.default_rng(1)
+    for index, role in enumerate(["target"] * 6 + ["test"] * 2):
+        glow, labels = fluorescence_phantom(rng)
+        pixels = np.uint8(245 * np.exp(glow[..., None] / -2300 * (0.9, 0.1, 0.1)))
+        write_sample(tmp_path / f"cyan/{role}", str(index), pixels, labels if role == "test" else None)
+    cyan = {role: tmp_path / f"cyan/{role}" for role in ("target", "test")} | {"stain": "brightfield"}
+    small = {"MODEL.DENSE.WIDTHS": [8, 16, 16, 16], "SOLVER.BASE_LR": 1.5e-2}
+    small |= {"SOLVER.SOURCE_IMAGES": 8, "SOLVER.TARGET_IMAGES": 8}
+
     def over_seeds(reversal):
         settings = {"LEVELS": ["ImageLevel", "SemanticLevel"], "REWEIGHT": False, "REVERSAL_SCALE": reversal}
-        return np.mean([train(seed, {"MODEL.ADAPTATION": settings}) for seed in range(3)], axis=0)
+        return np.mean([train(seed, small | {"MODEL.ADAPTATION": settings}, **cyan) for seed in range(4)], axis=0)
 
-    (control, apart), (adapted, closer) = over_seeds(0), over_seeds(0.4)
+    (control, apart), (adapted, closer) = over_seeds(0), over_seeds(0.1)
     assert adapted > control + 0.05
     assert closer < 0.85 * apart
 

@@ -94,7 +94,7 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
 
 def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource, folder: Path) -> Job:
     cfg, solver = data.cfg, data.cfg.SOLVER
-    device, steps = next(model.parameters()).device, scaled(cfg, _steps(data))
+    device, steps = next(model.parameters()).device, _steps(data)
     batches = SegmentationBatches(
         source=labelled,
         source_count=solver.SOURCE_IMAGES,
@@ -126,9 +126,10 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
 
 
 def _steps(data: TrainingData) -> int:
-    solver, megapixels = data.cfg.SOLVER, sum(image.pixels.size for image in data.target) / 3e6
-    is_capped = solver.STEPS_A_MEGAPIXEL and data.target and not data.labelled
-    return min(solver.MAX_ITER, math.ceil(solver.STEPS_A_MEGAPIXEL * megapixels)) if is_capped else solver.MAX_ITER
+    cfg, megapixels = data.cfg, sum(image.pixels.size for image in data.target) / 3e6
+    most = math.ceil(cfg.SOLVER.STEPS_A_MEGAPIXEL * megapixels * max(1, cfg.SCHEDULE))
+    steps = scaled(cfg, cfg.SOLVER.MAX_ITER)
+    return min(steps, most) if most and not data.labelled else steps
 
 
 def _corrected(data: TrainingData) -> list[PatchSource]:

@@ -16,7 +16,7 @@ VOTE_BLUR = 1.5
 PEAK_AREA = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 LEAST_PEAK = 0.3  # about four votes in one place
 FARTHEST_VOTE = 8
-DEEPEST_DIP = 0.8  # of the weaker object's score; centredness along a true border is lower
+DEEPEST_DIP = 0.97  # of the weaker object's score; centredness is lower all along a true border
 LEAST_LEAD = 0.7  # of an object's mean foreground logit over the cut, which is twice the odds
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
@@ -72,7 +72,8 @@ def _joined(sites: np.ndarray, voters: np.ndarray, centredness: np.ndarray, scor
         pairs.append(np.where(scores[own] < scores[other], own * count + other, other * count + own))
         heights.append(centredness[first] + centredness[np.searchsorted(voters, voters[first] + step)])
     borders, index, lengths = np.unique(np.concatenate(pairs), return_inverse=True, return_counts=True)
-    (weaker, stronger), height = np.divmod(borders, count), np.bincount(index, np.concatenate(heights)) / (2 * lengths)
+    (weaker, stronger), height = np.divmod(borders, count), np.zeros(len(borders), np.float32)
+    np.maximum.at(height, index, np.concatenate(heights) / 2)
     false = np.flatnonzero(height > DEEPEST_DIP * scores[weaker])
     false = false[np.argsort(lengths[false], kind="stable")]  # so that the longest border has the last word
     becomes = np.arange(count)
