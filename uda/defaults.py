@@ -50,6 +50,7 @@ DEFAULTS: dict[str, Any] = {
     "INPUT": {
         "FORMAT": "RGB",
         "INVERT_FLUORESCENCE": True,
+        "UNBALANCED": False,  # a model of format 1 or 2 learnt from colours as they were stored, and still sees them so
         "SIZE": 160,
         "SIZE_FACTORS": (1.0,),  # each batch takes one of them
         "SOURCE_DIAMETER": 28.0,  # source images are scaled to this median nucleus, in px; 0 leaves them

@@ -43,6 +43,7 @@ AS_STORED = Given(modality=BRIGHTFIELD, is_balanced=False)
 class Calibration:
     light: Light
     stains: Stains
+    ceiling: float = 255.0  # the most that its camera could store
     pixel_size: float | None = None  # µm
     diameter: float | None = None  # px, of its median nucleus; None if it seems to have none
     spread: float = 0.0  # the doubt about that, in octaves
@@ -87,6 +88,7 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
     return planes, Calibration(
         light=light,
         stains=stains,
+        ceiling=ceiling,
         pixel_size=pixel_size,
         diameter=judged.diameter if has_nuclei else None,
         spread=judged.spread,

@@ -43,6 +43,12 @@ class Raster:
         """The same for people to look at, with fluorescence bright."""
         return self.calibration.light.as_seen(self.read(window, size))
 
+    def unbalanced(self) -> "Raster":
+        """Brightfield in the colours that were stored."""
+        light = self.calibration.light
+        light = light if light.fluorescent else Light((self.calibration.ceiling,) * len(light.clear))
+        return replace(self, calibration=replace(self.calibration, light=light))
+
     def around(self, window: Window, margin: int) -> Window:
         """With a margin, as far as the image goes."""
         (top, left, bottom, right), (height, width) = window, self.shape

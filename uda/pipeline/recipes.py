@@ -137,6 +137,7 @@ def _suit(cfg: CfgNode, earlier: CfgNode, options: TrainOptions) -> None:
     """With a target, adapt the model; with labels alone, fine-tune it on them."""
     if kind_of(earlier).task.whole_images:
         cfg.INPUT, cfg.SOLVER, cfg.SYNTHESIS.NAME = earlier.INPUT, earlier.SOLVER, ""
+        cfg.INPUT.UNBALANCED = False
         cfg.DATA.SOURCE_MODALITY, cfg.DATA.TARGET_MODALITY = (
             earlier.DATA.SOURCE_MODALITY,
             earlier.DATA.TARGET_MODALITY,

@@ -34,6 +34,7 @@ class ModelCard:
     stain: str  # "auto", or what they are stained with
     channel: str
     invert_fluorescence: bool
+    is_balanced: bool = False  # whether it learnt from images that were divided by their white, as all do from format 3
     pixel_size: float  # µm, of the training target; 0 if unknown
     zoom: float  # how much the training target was enlarged
     diameter: float  # px, of the nuclei that it sees best; with 0, images of unknown scale are taken as the target was

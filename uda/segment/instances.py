@@ -102,6 +102,7 @@ class InstancePredictor(Predictor):
         pixels = raster.read(window, tile.size)
         if not (allowed := stained(pixels)).any():
             return None
+        pixels = pixels if self.card.is_balanced else raster.unbalanced().read(window, tile.size)
         labels, scores = self.backend.find(self._as_trained(pixels, raster), size)
         found = Nuclei(Runs.of(labels).largest_pieces(), scores)
         runs, (y, x) = found.runs, found.centre

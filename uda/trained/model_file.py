@@ -81,6 +81,7 @@ def read_model_config(model: str | Path) -> CfgNode:
         header, cfg = _header(path), default_config()
         _update(cfg, json.loads(header["config"]))
         cfg.MODEL.ENCODER.BARE_NORM |= header["format_version"] == "1" and cfg.MODEL.ENCODER.FREEZE_NORM
+        cfg.INPUT.UNBALANCED = int(header["format_version"]) < 3
         return cfg
 
 

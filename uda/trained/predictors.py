@@ -29,6 +29,7 @@ def card_of(cfg: CfgNode) -> ModelCard:
         stain=stain,
         channel=data.CHANNEL,
         invert_fluorescence=cfg.INPUT.INVERT_FLUORESCENCE,
+        is_balanced=not cfg.INPUT.UNBALANCED,
         pixel_size=PIXEL_SIZE_AT_40X if sizes_itself else data.TARGET_PIXEL_SIZE,
         diameter=cfg.TEST.DIAMETER if sizes_itself else 0,
         zoom=data.TARGET_ZOOM or 1.0,
