@@ -85,7 +85,7 @@ def test_dots_tell_the_teacher_what_it_missed_invented_and_merged(tmp_path):
 def test_the_saved_weights_can_keep_a_share_of_the_start(tmp_path):
     target = save(tmp_path / "crop.png", stained_phantom(np.random.default_rng(0), 96)[0])
     for share in (0, 0.25):
-        uda.train(tmp_path / str(share), target=target, settings={"SOLVER.KEPT_OF_START": share})
+        uda.train(tmp_path / str(share), target=target, schedule=0.002, settings={"SOLVER.KEPT_OF_START": share})
     folders = (SHIPPED_FOLDER, tmp_path / "0", tmp_path / "0.25")
     start, trained, kept = (load_file(each / "model.safetensors")["network.head.0.weight"] for each in folders)
     assert not np.allclose(start, trained)

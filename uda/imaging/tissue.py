@@ -26,8 +26,11 @@ def stained(pixels: np.ndarray) -> np.ndarray:
 
 
 def is_glass(raster: Raster, window: tuple[int, int, int, int]) -> bool:
-    """A slide's pyramid shows that for a fraction of the cost of decoding it."""
+    """A slide's overview shows most tissue, and its pyramid a lone nucleus, for a fraction of the cost of decoding."""
     if not raster.streams or len(raster.planes.windows.levels) == 1:
+        return False
+    top, left, bottom, right = (edge // raster.planes.overview_step for edge in window)
+    if raster.overview[top:bottom, left:right].min(initial=255) < 255 - LEAST_CONTRAST:
         return False
     glimpse = raster.read(window, (max(1, (window[2] - window[0]) // 8), max(1, (window[3] - window[1]) // 8)))
     return bool(_contrast(glimpse).max() <= LEAST_CONTRAST)

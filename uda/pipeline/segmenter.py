@@ -38,6 +38,7 @@ from uda.trained.model_file import build_model, read_model
 from uda.trained.predictors import card_of, predictor_for
 
 SAMPLE_IMAGES, SAMPLE_SIDE, NORM_IMAGES = 64, 128, 256
+SETTLING_STEPS = 300
 CORRECTIONS_FIRST = 0.25  # of the steps; a teacher that has not learnt from them would teach its mistakes again
 
 
@@ -132,6 +133,12 @@ def _steps(data: TrainingData) -> int:
     return min(steps, most) if most and not data.labelled else steps
 
 
+def _kept_of_start(data: TrainingData) -> float:
+    """A few steps on a tiny target move the norms and the 8-bit ranges far more than they teach."""
+    full = min(scaled(data.cfg, data.cfg.SOLVER.MAX_ITER), SETTLING_STEPS)
+    return max(data.cfg.SOLVER.KEPT_OF_START, 1 - _steps(data) / full)
+
+
 def _corrected(data: TrainingData) -> list[PatchSource]:
     if not data.labelled:
         return []
@@ -185,15 +192,15 @@ def _sample(data: TrainingData, model: nn.Module, count: int) -> list[Tensor]:
 def finished(model: Any, data: TrainingData, labelled: PatchSource) -> tuple[nn.Module, CfgNode]:
     """The model and its config as they are saved: blended with its start, ready for 8 bits, renormed or pruned."""
     cfg = data.cfg.clone()
-    if cfg.SOLVER.KEPT_OF_START and cfg.MODEL.INIT:
-        weights = model.state_dict()
-        for name, start in read_model(cfg.MODEL.INIT)[1].items():
-            if start.is_floating_point():
-                weights[name].lerp_(start.to(weights[name]), cfg.SOLVER.KEPT_OF_START)
     target, half = data.crops(data.target, cfg.INPUT.SCALES) if data.target else None, SAMPLE_IMAGES // 2
     batches = SegmentationBatches(labelled, half, target, half, [SAMPLE_SIDE], cfg.INPUT.AUGMENTATION, _variety(data))
     device = next(model.parameters()).device
     kind_of(cfg).finish(model, lambda: batches(np.random.default_rng(cfg.SEED), 1)["images"].to(device))
+    if cfg.MODEL.INIT and (kept := _kept_of_start(data)):
+        weights = model.state_dict()
+        for name, start in read_model(cfg.MODEL.INIT)[1].items():
+            if start.is_floating_point():
+                weights[name].lerp_(start.to(weights[name]), kept)
     if cfg.MODEL.ENCODER.TARGET_NORM and data.target:
         from uda.modeling.detectron.pdam import normalize
 
