@@ -134,7 +134,7 @@ def _sample(
         return planes.read((0, 0, *planes.shape)), resize_labels(usable.view(np.uint8), *planes.shape).view(bool)
     # And round the palest, which shows the glass of a section that fills all the others.
     step, palest = np.divide(planes.shape, usable.shape), np.argmax(cv2.blur(sketch[..., 0] * usable, (9, 9)))
-    y, x = (np.unravel_index(palest, usable.shape) * step).astype(int).tolist()
+    y, x = np.multiply(np.unravel_index(palest, usable.shape), step).astype(int).tolist()
     windows = [window_at(planes.shape, place, (SAMPLE_SIDE,) * 2) for place in (*places, (y, x))]
     corners = ((np.reshape(window, (2, 2)) // step).astype(int).ravel() for window in windows)
     blocks = [planes.read(window) for window in windows]

@@ -196,11 +196,11 @@ def finished(model: Any, data: TrainingData, labelled: PatchSource) -> tuple[nn.
     batches = SegmentationBatches(labelled, half, target, half, [SAMPLE_SIDE], cfg.INPUT.AUGMENTATION, _variety(data))
     device = next(model.parameters()).device
     kind_of(cfg).finish(model, lambda: batches(np.random.default_rng(cfg.SEED), 1)["images"].to(device))
-    if cfg.MODEL.INIT and (kept := _kept_of_start(data)):
+    if cfg.MODEL.INIT and (share := _kept_of_start(data)):
         weights = model.state_dict()
         for name, start in read_model(cfg.MODEL.INIT)[1].items():
             if start.is_floating_point():
-                weights[name].lerp_(start.to(weights[name]), kept)
+                weights[name].lerp_(start.to(weights[name]), share)
     if cfg.MODEL.ENCODER.TARGET_NORM and data.target:
         from uda.modeling.detectron.pdam import normalize
 
