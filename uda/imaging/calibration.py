@@ -74,7 +74,7 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
     white = white if len(white) == len(planes.channels) else white.mean(keepdims=True)
     judged = survey.judge(planes, places, white, ceiling)
     thinned, has_nuclei = _thinned(sample, in_sample), judged.has_nuclei > 2 / 3
-    kind, doubts = _kind(_possible(judged.kinds, has_nuclei, thinned), modality, given.stain)
+    kind, doubts = _kind(_possible(judged.kinds, has_nuclei, thinned, sketch, ceiling), modality, given.stain)
     if kind == FLUORESCENCE:
         if len(planes.channels) > 1:
             index = _lone_marker(planes, given)
@@ -158,14 +158,22 @@ def _white(pixels: np.ndarray, ceiling: float, usable: np.ndarray | None = None)
     return white_of(values.take(unclipped, axis=0) if 0 < len(unclipped) < len(values) else values)
 
 
-def _possible(kinds: np.ndarray, has_nuclei: bool, values: np.ndarray) -> dict[str, float]:
+def _possible(
+    kinds: np.ndarray, has_nuclei: bool, values: np.ndarray, sketch: np.ndarray, ceiling: float
+) -> dict[str, float]:
     """The survey's probabilities, less the kinds that these (N, C) values rule out."""
     odds = dict(zip(KINDS, kinds.tolist(), strict=True))
-    if (values != values[:, :1]).any():
+    is_colour = (values != values[:, :1]).any()
+    if is_colour and odds[FLUORESCENCE] < 1 - SURE:
         return odds
+    darkest, usual, brightest = np.quantile(values, (1 - WHITE_QUANTILE, 0.5, WHITE_QUANTILE), axis=0)
+    is_even = (brightest - darkest < usual / 2).all()
+    if is_colour:
+        # Several markers would each leave dark ground, so colours that are all bright and even come from a lamp.
+        has_lamp = is_even and darkest.min() > survey.LEAST_WHITE * ceiling and lone_marker(sketch) is None
+        return odds | {FLUORESCENCE: 0.0} if has_lamp else odds
     # An even grey field is transmitted light only if something in it absorbs light.
-    darkest, usual, brightest = np.quantile(values[:, 0], (1 - WHITE_QUANTILE, 0.5, WHITE_QUANTILE))
-    is_even, absorbs = brightest - darkest < usual / 2, has_nuclei and usual - darkest > 1.3 * (brightest - usual)
+    absorbs = has_nuclei and (usual - darkest > 1.3 * (brightest - usual)).all()
     glows = 1.0 if is_even and not absorbs else odds[FLUORESCENCE]
     return {HE: 0.0, IHC: 0.0, BRIGHTFIELD: 1 - glows, FLUORESCENCE: glows}
 
