@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import weakref
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -46,6 +47,7 @@ def draw_nothing_in_second(crops, rng, size):
 
 
 with process_group():
+    group = weakref.ref(torch.distributed.group.WORLD)
     with patch.object(Trainer, "take_step", checked_step):
         train("whole")
         short = {"SYNTHESIS.NAME": "", "TEACHER.ROUNDS": 0, "SOLVER.MAX_ITER": 3, "DATA.TEST": ""}
@@ -63,3 +65,4 @@ with process_group():
         with patch.object(Trainer, "take_step", signalled_step), suppress(KeyboardInterrupt):
             uda.train(output / "dense_broken", **dense)
     predict(output / "whole", [str(Path(config).parent / "test")], output / "predicted", device="cpu")
+assert group() is None, "the group outlived its use, so its threads may abort Python as it exits"

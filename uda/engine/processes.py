@@ -1,5 +1,7 @@
 """Working as one of several processes that torchrun started, or alone."""
 
+import gc
+import importlib
 import os
 import sys
 import warnings
@@ -42,10 +44,14 @@ def process_group(device: str = "auto") -> Iterator[None]:
         torch.cuda.set_device(local_rank())
     # Flags and Python objects travel by gloo even beside NCCL, so that sending them never stalls a GPU.
     backend = "cpu:gloo,cuda:nccl" if on_gpu else "gloo"
+    # A group that anything still holds keeps its threads, which can abort Python as it exits. This module would
+    # hold it as a default argument, were it first imported later.
+    importlib.import_module("torch.distributed.nn")
     distributed.init_process_group(backend, timeout=timedelta(hours=6))
     try:
         yield
     finally:
+        gc.collect()  # and so would a finished DistributedDataParallel
         distributed.destroy_process_group()
 
 
