@@ -32,14 +32,14 @@ from uda.synthesis.textures import noise_field
 VIOLET = (HE, BRIGHTFIELD)  # sets of mixed or other stains that may rightly pass for H&E
 # Each set's kinds of stain, its share of the real fields, and its µm a pixel if the shipped model must outline it.
 SETS = {
-    "tnbc:train": ((HE,), 10, None),
+    "tnbc:train": ((HE,), 14, None),
     "nuinsseg:train": ((HE,), 14, None),
     "bbbc038:stained": (VIOLET, 6, None),
     "m2c:train": ((HE,), 20, 0.5),
     "unlabelled:brecahad": ((HE,), 16, 0.25),
     "unlabelled:pas": (VIOLET, 4, 0.5),
     "formats/cmu-1-small-region.svs": ((HE,), 2, 0.5),
-    "skimage": ((IHC,), 1, 0.5),
+    "skimage": ((IHC,), 2, 0.5),
     "bbbc038:fluorescence": ((FLUORESCENCE,), 14, None),
     "bbbc039:train": ((FLUORESCENCE,), 6, None),
     "dapi:train": ((FLUORESCENCE,), 12, None),

@@ -12,11 +12,20 @@ from uda.data.augmentation import augment
 from uda.data.patches import cut, log_uniform, pick, random_window
 from uda.imaging.images import resize
 from uda.imaging.light import ceiling_of, white_of
-from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, IHC, KINDS, from_optical_density, optical_density
+from uda.imaging.stains import (
+    BRIGHTFIELD,
+    FLUORESCENCE,
+    HE,
+    HED_FROM_RGB,
+    IHC,
+    KINDS,
+    from_optical_density,
+    optical_density,
+)
 from uda.imaging.survey import CROP, DIAMETERS, STRIDE, encoded
 from uda.objects.masks import grow, soft
-from uda.synthesis.artefacts import caption, ink_stroke, margin
-from uda.synthesis.restaining import HAEMATOXYLIN, tinted
+from uda.synthesis.artefacts import PIGMENT, caption, ink_stroke, margin
+from uda.synthesis.restaining import HAEMATOXYLIN, PALE_BLUE, any_dab, tinted, varied
 from uda.synthesis.textures import noise_field
 
 FALSE_COLOURS = np.array(
@@ -66,6 +75,10 @@ class Views:
         )
         if diameter < 3.5 and rng.random() < 0.2:
             pixels = _with_glands(rng, pixels, diameter)
+        if kinds == (HE,) and (change := rng.random()) < 0.3:
+            pixels, kinds = (
+                (_pigmented(rng, pixels, diameter), kinds) if change < 0.16 else (_as_ihc(rng, pixels), (IHC,))
+            )
         if (bare := rng.random()) < 0.25:
             section = soft(
                 noise_field(rng, side, (15, 90), 2)
@@ -77,7 +90,7 @@ class Views:
         if FLUORESCENCE in kinds:
             stored, white = _glowing(rng, ~pixels[..., 0], diameter * bool(nuclei.any())), None
         else:
-            light = augment(pixels[None], rng.uniform(0.1, 0.6 if IHC in kinds else 0.9), rng)[0] / 255
+            light = augment(pixels[None], rng.uniform(0.1, 0.6 if IHC in kinds else 0.8), rng)[0] / 255
             if rng.random() < (0.5 if bare < 0.07 else 0.1):
                 stroke = ink_stroke(rng, side, (6, 150))
                 light, ink = light * np.exp(-stroke), stroke.max(axis=2) > 0.3
@@ -127,6 +140,25 @@ def _with_glands(rng: np.random.Generator, pixels: np.ndarray, diameter: float) 
     stroma = density * np.float32(rng.uniform(0.4, 1))
     density = stroma + crowded * (nests * np.float32(rng.uniform(0.5, 1.6)))[..., None]
     return from_optical_density(density * (1 - lumens)[..., None])
+
+
+def _pigmented(rng: np.random.Generator, pixels: np.ndarray, diameter: float) -> np.ndarray:
+    """Granules that may far outnumber the nuclei."""
+    density, grain = optical_density(pixels), max(1.0, diameter * log_uniform(rng, (0.1, 0.5)))
+    granules = soft(noise_field(rng, len(pixels), (grain, grain), 1.3) > rng.uniform(0.9, 2), rng.uniform(0.5, 1.3))
+    return from_optical_density(density + tinted(granules, varied(rng, PIGMENT) * log_uniform(rng, (0.5, 1.8))))
+
+
+def _as_ihc(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
+    """With its grain untouched, so that only colour tells: what was pink is pale blue, grey or beige."""
+    nuclear, other = (each.clip(0) for each in cv2.split(cv2.transform(optical_density(pixels), HED_FROM_RGB[:, :2].T)))
+    blue = varied(rng, PALE_BLUE + rng.uniform(0, 1) ** 2 * HAEMATOXYLIN, 0.06)
+    blue *= log_uniform(rng, (0.5, 1.3)) / np.linalg.norm(blue)
+    tissue = other + 0.3 * nuclear
+    tissue = np.minimum(tissue / max(tissue.mean(), 0.05), 2)
+    patches = soft(noise_field(rng, len(pixels), (20, 90), 2) > rng.uniform(-1, 2), 2)
+    brown = tissue * (rng.uniform(0, 0.08) + patches * log_uniform(rng, (0.08, 0.6)))
+    return from_optical_density(tinted(nuclear + tissue * rng.uniform(0, 0.2), blue) + tinted(brown, any_dab(rng)))
 
 
 def _refocused(rng: np.random.Generator, pixels: np.ndarray, zoom: float) -> np.ndarray:
