@@ -93,7 +93,7 @@ def test_an_onnx_file_that_names_another_file_or_has_no_card_is_refused(dense, t
 
 def test_a_channel_may_have_any_name(dense, tmp_path):
     card = replace(uda.load(dense).card, channel="translocation")
-    (tmp_path / "a.onnx").write_bytes(to_onnx(UNet([1] * 4, 4), card))
+    (tmp_path / "a.onnx").write_bytes(to_onnx(UNet([1] * 4, 4), card.to_json()))
     assert uda.load(tmp_path / "a.onnx").card == card
 
 

@@ -1,6 +1,7 @@
 """An ONNX graph from bytes to maps, run by ONNX Runtime."""
 
 import threading
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import cv2
@@ -26,8 +27,12 @@ class OnnxNetwork:
     def header(self) -> dict[str, str]:
         return self._session(1).get_modelmeta().custom_metadata_map
 
+    @cached_property
+    def channels(self) -> int:
+        return self._session(1).get_inputs()[0].shape[3]
+
     def run(self, images: np.ndarray, threads: int) -> np.ndarray:
-        """(B, H, W, 4) uint8 → (B, maps, h, w) float32."""
+        """(B, H, W, channels) uint8 → (B, maps, h, w) float32."""
         return self._session(threads).run([OUTPUT], {INPUT: images})[0]
 
     def _session(self, threads: int) -> "InferenceSession":

@@ -22,23 +22,30 @@ def with_checksum(content: bytes) -> bytes:
     return before + hashlib.sha256(content).hexdigest().encode() + after
 
 
+def open_network(path: Path) -> OnnxNetwork:
+    content = path.read_bytes()
+    if EXTERNAL_DATA_KEY.encode() in content:
+        raise UserError("it refers to other files, so it is not a uda model.")
+    network = OnnxNetwork(content)
+    check_format(header := network.header)
+    if CHECKSUM in header:
+        blanked = content.replace(header[CHECKSUM].encode(), BLANK_CHECKSUM.encode())
+        check_intact(header[CHECKSUM], hashlib.sha256(blanked).hexdigest())
+    return network
+
+
 class OnnxModel:
     threaded = True
 
     def __init__(self, path: Path) -> None:
         with reading(path):
-            self.content = path.read_bytes()
-            if EXTERNAL_DATA_KEY.encode() in self.content:
-                raise UserError("it refers to other files, so it is not a uda model.")
-            self._network = OnnxNetwork(self.content)
-            header = self._network.header
-            check_format(header)
-            self.card = ModelCard.from_json(header["card"])
-            if CHECKSUM in header:
-                blanked = self.content.replace(header[CHECKSUM].encode(), BLANK_CHECKSUM.encode())
-                check_intact(header[CHECKSUM], hashlib.sha256(blanked).hexdigest())
+            self._network = open_network(path)
+            if "card" not in self._network.header:
+                raise UserError("it does not outline nuclei. If it gives them classes, pass it as --classes.")
+            self.content, self.card = self._network.content, ModelCard.from_json(self._network.header["card"])
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        rgba = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)  # the fast 8-bit kernels take channels in fours
+        if self._network.channels == 4:  # as in format 2
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
         # Tiles that go side by side have a thread each, and a lone tile has them all.
-        return self._network.run(rgba[None], available_cores())[0]
+        return self._network.run(pixels[None], available_cores())[0]

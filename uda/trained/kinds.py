@@ -77,7 +77,7 @@ class DenseKind(ModelKind):
         record_peaks(model, sample())
 
     def export(self, model: Any, card: ModelCard) -> bytes:
-        return to_onnx(model.network, card)
+        return to_onnx(model.network, card.to_json())
 
 
 MASK_RCNN, DENSE_KIND = ModelKind(), DenseKind()
