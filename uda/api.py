@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import partial
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from uda.errors import require_training
+from uda.errors import UserError, require_training
 
 if TYPE_CHECKING:
     import numpy as np
@@ -67,8 +68,8 @@ def predict(
         overwrite: Also replace outputs that were edited or are foreign.
         scheduler: The address of a Dask scheduler, whose workers see the same files.
         **options: As a model's `segment` takes them: `pixel_size`, `diameter`, `channel`, `white`, `stain_vectors`,
-            `positive`, `positive_in`, `cells`, `cell_channels`, `min_area`, `min_score`, `pattern` and `region`, which
-            may also be a folder with a GeoJSON file named after each input.
+            `positive`, `positive_in`, `cells`, `cell_channels`, `classes`, `min_area`, `min_score`, `pattern` and
+            `region`, which may also be a folder with a GeoJSON file named after each input.
     """
     from uda.loading import load_predictor
     from uda.results.options import Options
@@ -133,7 +134,11 @@ def _run_batch(
 
 
 def evaluate(
-    truth: np.ndarray | str | Path, pred: np.ndarray | str | Path, task: Literal["instance", "semantic"] = "instance"
+    truth: np.ndarray | str | Path,
+    pred: np.ndarray | str | Path,
+    task: Literal["instance", "semantic"] = "instance",
+    *,
+    within: float | None = None,
 ) -> dict[str, Any]:
     """Score two arrays, giving `{key: score}`, or two folders, giving what `scores.json` holds.
 
@@ -141,6 +146,7 @@ def evaluate(
         truth: Labels, read as mask files are (ids, a colouring or binary), or a dataset or folder of masks.
         pred: The same of the prediction. A semantic one may be probabilities.
         task: "instance" for nuclei, or "semantic" for one foreground class.
+        within: For dots and classes, how many pixels apart two centres may lie; else 3 µm, or 6 with no pixel size.
     """
     import numpy as np
 
@@ -149,27 +155,36 @@ def evaluate(
     if isinstance(truth, str | Path) and isinstance(pred, str | Path):
         from uda.batch.scoring import evaluate_files
 
-        return evaluate_files(str(truth), Path(pred), find_task(task))
+        return evaluate_files(str(truth), Path(pred), find_task(task), within=within)
     return find_task(task).score_masks(np.asarray(truth), np.asarray(pred))
 
 
 def train(output: str | Path, *, resume: bool = False, **options: Any) -> dict | None:
-    """`uda train`. Returns the scores if there is a test set.
+    """`uda train`. Returns the scores if there is a test set or, of `classes`, on the held-out images.
 
     Args:
         output: The run folder to write.
         resume: Go on from where that folder stopped.
-        **options: Its flags by name, such as `target`, `labelled`, `source`, `test`, `config`, `init` and `seed`.
+        **options: Its flags by name, such as `target`, `labelled`, `classes`, `test`, `config`, `init` and `seed`.
             `settings` maps config keys to values, and `imports` lists modules that register parts of your own.
     """
     require_training()
+    given = {name: value for name, value in options.items() if value not in (None, (), {})}
+    if "classes" in given:
+        from uda.classes.training.run import train_classes
+
+        if foreign := sorted(given.keys() - signature(train_classes).parameters.keys()):
+            raise UserError(f"--{foreign[0].replace('_', '-')} does not go with --classes. Leave it out.")
+        return train_classes(Path(output), resume=resume, **given)
+
     from uda.engine.processes import process_group
     from uda.pipeline import run
     from uda.pipeline.recipes import TrainOptions, choose_config
 
-    cfg = choose_config(TrainOptions(**options), Path(output) if resume else None)
+    shared_stages = given.pop("shared_stages", None)
+    cfg = choose_config(TrainOptions(**given), Path(output) if resume else None)
     with process_group(cfg.MODEL.DEVICE):
-        return run.train(cfg, Path(output), resume)
+        return run.train(cfg, Path(output), resume, shared_stages)
 
 
 def study(

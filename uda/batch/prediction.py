@@ -121,6 +121,7 @@ def predict_files(
     if options.region and not options.region.is_dir():
         options.regions()  # a faulty file would fail every input
     options.given(predictor)  # and so would one of stain vectors
+    options.classifier()
     files = with_regions(files, options.region) if options.region else files
     files = with_labels(files, options.labels) if options.labels else files
     protected = frozenset(path.resolve() for file in files for path in file.files)

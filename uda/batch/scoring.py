@@ -2,13 +2,22 @@
 
 from pathlib import Path
 
+from uda.batch.class_scoring import (
+    centres_in,
+    check_all_found,
+    has_classes,
+    has_only_points,
+    marked_predictions,
+    match_marks,
+    true_marks,
+)
 from uda.batch.label_files import label_files
 from uda.console import say, track
 from uda.cores import ordered_map
 from uda.datasets.layouts import IMAGE_FOLDERS, MASK_FOLDERS
 from uda.datasets.named import find_dataset, is_named
 from uda.datasets.pairing import MASK_ENDING, list_masks, masks_by_name, stem_of
-from uda.datasets.samples import Sample
+from uda.datasets.samples import Dataset, Sample
 from uda.errors import UserError, raise_problems
 from uda.evaluation.summary import Scored, summarize
 from uda.imaging.readers import IMAGE_SUFFIXES, open_source
@@ -19,13 +28,31 @@ from uda.provenance.records import RECORDS
 from uda.tasks.base import Task
 
 
-def evaluate_files(truth: str, pred: Path, task: Task, data_root: Path | None = None) -> dict:
+def evaluate_files(
+    truth: str, pred: Path, task: Task, data_root: Path | None = None, within: float | None = None
+) -> dict:
     """Every true mask needs a prediction: a mean over fewer images would flatter."""
-    samples = _true_samples(truth, data_root)
+    dataset = _truth(truth, data_root)
     if not pred.exists():
         raise UserError(f"{pred} does not exist. Give the folder that `uda predict` wrote.")
-    predictions = _predictions(samples, pred)
+    samples = dataset.samples
+    are_dots = task.name == "instance" and any(has_only_points(each.mask) for each in samples if each.mask)
+    if not are_dots:
+        scores = summarize(samples, _outline_scores(samples, _predictions(samples, pred), task))
+        if task.name != "instance" or not has_classes(samples, pred):
+            return scores
+    found = marked_predictions(samples, pred)
+    if are_dots and not any(found):
+        found = list(map(centres_in, _predictions(samples, pred), samples))
+    matches = match_marks(
+        samples, true_marks(samples), check_all_found(samples, found, pred), dataset.pixel_size, within
+    )
+    if are_dots:
+        scores = summarize(samples, [Scored(each, {}) for each in matches.by_image])
+    return scores | {"pooled": matches.pooled}
 
+
+def _outline_scores(samples: list[Sample], predictions: list[Path], task: Task) -> list[Scored]:
     def attempt(pair: tuple[Sample, Path]) -> Scored | str:
         try:
             return _score(*pair, task)
@@ -35,10 +62,10 @@ def evaluate_files(truth: str, pred: Path, task: Task, data_root: Path | None = 
     pairs = list(zip(samples, predictions, strict=True))
     outcomes = [outcome for _, outcome in zip(track(pairs, "Scoring"), ordered_map(attempt, pairs), strict=True)]
     raise_problems("These images cannot be scored", [outcome for outcome in outcomes if isinstance(outcome, str)])
-    return summarize(samples, [outcome for outcome in outcomes if isinstance(outcome, Scored)])
+    return [outcome for outcome in outcomes if isinstance(outcome, Scored)]
 
 
-def _true_samples(truth: str, data_root: Path | None) -> list[Sample]:
+def _truth(truth: str, data_root: Path | None) -> Dataset:
     path = Path(truth)
     if not is_named(truth) and path.exists():
         folder = (find_folder(path, *MASK_FOLDERS) or path) if path.is_dir() else None
@@ -53,10 +80,10 @@ def _true_samples(truth: str, data_root: Path | None) -> list[Sample]:
             )
             if nested and not (path / RECORDS).exists():
                 say(f"Left out of {truth}, as lying in subfolders: {', '.join(map(str, nested))}")
-            return [Sample(name, None, paths[0]) for name, paths in masks_by_name(masks, ()).items()]
+            return Dataset(truth, [Sample(name, None, paths[0]) for name, paths in masks_by_name(masks, ()).items()])
     dataset = find_dataset(truth, data_root, "test")
     raise_problems(f"{truth} cannot serve as the truth", dataset.problems)
-    return dataset.samples
+    return dataset
 
 
 def _predictions(samples: list[Sample], pred: Path) -> list[Path]:

@@ -35,6 +35,9 @@ Cells = Annotated[
 CellChannels = Annotated[
     str | None, Option(metavar="C,C", help="The fluorescent channels whose signal the cells' borders follow.")
 ]
+Classes = Annotated[
+    str | None, Option(metavar="he|RUN", help="Give each nucleus a class: `he` for H&E, or a run of `train --classes`.")
+]
 MinArea = Annotated[str | None, Option(metavar="UM2", help="The least area of a nucleus: 10, or in pixels 50px.")]
 Pattern = Annotated[
     str | None, Option(metavar="TEXT", help="The fields of file names, as in '{well}_s{site}_w{channel}'.")
@@ -65,6 +68,7 @@ def predict(
     positive_in: PositiveIn = None,
     cells: Cells = None,
     cell_channels: CellChannels = None,
+    classes: Classes = None,
     pattern: Pattern = None,
     scheduler: Scheduler = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
@@ -94,6 +98,7 @@ def measure(
     positive_in: PositiveIn = None,
     cells: Cells = None,
     cell_channels: CellChannels = None,
+    classes: Classes = None,
     pattern: Pattern = None,
     scheduler: Scheduler = None,
     data_root: DataRoot = None,
@@ -107,24 +112,30 @@ def evaluate(
     truth: Annotated[str, Argument(help="A dataset, a folder of masks, or a name such as kumar:test.")],
     pred: Annotated[Path, Argument(help="The folder of predictions.")],
     task: Literal["instance", "semantic"] = "instance",
+    within: Annotated[
+        float | None,
+        Option(metavar="PX", min=0.1, max=100, help="How far a centre may lie from its dot; else 3 µm, or 6 px."),
+    ] = None,
     json: Annotated[Path | None, Option(metavar="FILE", help="Also write the scores as JSON.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Also write a row for each image.")] = None,
     data_root: DataRoot = None,
 ) -> None:
-    """Score predictions, by image and as mean ± sd."""
+    """Score predictions against outlines or dots, and any classes."""
     from uda.batch.scoring import evaluate_files
     from uda.console import console
-    from uda.evaluation.summary import by_image, score_table
+    from uda.evaluation.summary import by_image, pooled_table, score_table
     from uda.io.atomic import write_json
     from uda.io.tables import write_csv
     from uda.tasks import find_task
 
-    scores = evaluate_files(truth, pred, find_task(task), data_root)
+    scores = evaluate_files(truth, pred, find_task(task), data_root, within)
     if json:
         write_json(json, scores)
     if csv:
         write_csv(csv, by_image(scores))
     console.print(score_table(scores))
+    if "pooled" in scores:
+        console.print(pooled_table(scores["pooled"]))
 
 
 def report(

@@ -43,44 +43,26 @@ def train(
     labelled: Annotated[
         str | None, Option(metavar="DIR", help="Images of the target with corrected labels, if only in some regions.")
     ] = None,
+    classes: Annotated[
+        str | None,
+        Option(metavar="DIR", help="Images with classified points, detections or regions, to learn classes from."),
+    ] = None,
     test: Annotated[str | None, Option(metavar="DIR", help="Labelled images to score the finished model on.")] = None,
     source_pixel_size: PixelSize = None,
     target_pixel_size: PixelSize = None,
     channel: Channel = None,
     stain: Stain = None,
-    init: Annotated[str | None, Option(metavar="MODEL|none", help="What to start from; else `nuclei`.")] = None,
+    init: Annotated[
+        str | None, Option(metavar="MODEL|none", help="What to start from; else `nuclei`, or for classes `he`.")
+    ] = None,
     seed: Seed = None,
     schedule: Schedule = None,
     resume: Resume = False,
     imports: Imports = None,
     shared_stages: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
-    """Train a model for the target, which needs no labels."""
-    require_training()
-    from uda.engine.processes import process_group
-    from uda.pipeline import run
-    from uda.pipeline.recipes import TrainOptions, choose_config
-
-    options = TrainOptions(
-        config=config,
-        data_root=data_root,
-        source=source,
-        target=target,
-        labelled=labelled,
-        test=test,
-        source_pixel_size=source_pixel_size,
-        target_pixel_size=target_pixel_size,
-        channel=channel,
-        stain=stain,
-        init=init,
-        seed=seed,
-        schedule=schedule,
-        settings=as_pairs(settings),
-        imports=imports or (),
-    )
-    cfg = choose_config(options, output if resume else None)
-    with process_group(cfg.MODEL.DEVICE):
-        run.train(cfg, output, resume, shared_stages)
+    """Train a model for the target, which needs no labels; or, with --classes, a classifier of nuclei."""
+    api.train(**locals() | {"settings": as_pairs(settings)})
 
 
 def synthesize(

@@ -60,6 +60,8 @@ def images_in(path: Path) -> list[Path]:
 
 
 def _is_a_run(folder: Path) -> bool:
+    if (folder / "classes.onnx").exists():
+        return True
     return (folder / "config.yaml").exists() and any((folder / name).exists() for name in (".lock", "manifest.json"))
 
 

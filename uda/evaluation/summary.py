@@ -56,3 +56,19 @@ def score_table(summary: Mapping, with_images: bool = True) -> Table:
         )
         table.caption = f"wDice {wdice['value']:.3f} over {len(wdice['sets'])} sets{lacking}"
     return table
+
+
+def pooled_table(pooled: Mapping) -> Table:
+    """Of the nuclei of all images together."""
+    title = f"All nuclei together: detection F1 {pooled['detection_f1']:.3f}"
+    if "f1" not in pooled:
+        return Table(title, box=None, pad_edge=False)
+    title += f", mean class F1 {pooled['mean_f1']:.3f}, accuracy on the matched ones {pooled['accuracy']:.3f}"
+    called = (Text(f"called {name}") for name in pooled["names"])
+    table = Table("class", "f1", "hover_f1", *called, "missed", "false", title=title, box=None, pad_edge=False)  # type: ignore[arg-type]
+    for name, counts, false in zip(pooled["names"], pooled["confusion"], pooled["confusion"][-1], strict=False):
+        if name in pooled["f1"]:
+            table.add_row(
+                Text(name), *(f"{pooled[key][name]:.3f}" for key in ("f1", "hover_f1")), *map(str, [*counts, false])
+            )
+    return table

@@ -1,11 +1,12 @@
 """One picture by which to check an input: its tissue, maps of density and positivity, and tiles with outlines."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import cv2
 import numpy as np
 
-from uda.export.colours import NEGATIVE, POSITIVE, kinds_for
+from uda.export.colours import NEGATIVE, POSITIVE, Kind, kinds_for
 from uda.export.pictures import with_outlines
 from uda.imaging.images import resize, resize_labels
 from uda.imaging.windows import window_at
@@ -69,16 +70,24 @@ def _positivity(tally: Tally, height: int, width: int) -> np.ndarray:
     return (255 + opacity * (colours - 255)).astype(np.uint8)
 
 
+def legend_of(tally: Tally) -> list[dict[str, str]]:
+    """For the page: what the outlines' colours mean, if they show classes."""
+    return _named(kinds_for(tally.scoring, tally.class_names)) if tally.class_names else []
+
+
+def _named(kinds: Iterable[Kind]) -> list[dict[str, str]]:
+    return [{"name": kind.name, "colour": bytes(kind.colour).hex()} for kind in kinds]
+
+
 def histogram_of(tally: Tally) -> dict[str, Any] | None:
     """For the page: how many nuclei have each amount of DAB, coloured by grade, and the thresholds."""
     if not (scoring := tally.scoring):
         return None
-    kinds = [{"name": kind.name, "colour": bytes(kind.colour).hex()} for kind in kinds_for(scoring)]
     return {
         "column": scoring.column,
         "bin": DAB_BIN,
         "counts": tally.histogram.tolist(),
         "grades": scoring.grades((np.arange(len(tally.histogram)) + 0.5) * DAB_BIN).tolist(),
         "thresholds": scoring.thresholds,
-        "kinds": kinds,
+        "kinds": _named(kinds_for(scoring)),
     }

@@ -69,15 +69,15 @@ def overlay_of(tally: Tally, cells: Mosaic | None) -> np.ndarray:
 
 
 def with_outlines(view: np.ndarray, tally: Tally, cells: Mosaic | None, window: Window, step: int = 1) -> np.ndarray:
-    """A picture of the window, with each nucleus and cell in the colour of its grade."""
+    """A picture of the window, with each nucleus and cell in the colour of its class or grade."""
     palette, cut = (
-        np.array([kind.colour for kind in kinds_for(tally.scoring)], np.uint8),
+        np.array([kind.colour for kind in kinds_for(tally.scoring, tally.class_names)], np.uint8),
         np.s_[: len(view), : view.shape[1]],
     )
     for mosaic in filter(None, (cells, tally.mosaic)):
         labels, colours = mosaic.labels(window, step), np.broadcast_to(palette[0], view.shape)
-        if tally.scoring:
-            grades = mosaic.runs_in(window, step, lambda tile: tally.grades[tile] + 1).paint(labels.shape, np.uint8)
-            colours = palette.take(grades[cut] - 1, axis=0, mode="clip")
+        if len(palette) > 1:
+            kinds = mosaic.runs_in(window, step, lambda tile: tally.kinds[tile] + 1).paint(labels.shape, np.uint8)
+            colours = palette.take(kinds[cut] - 1, axis=0, mode="clip")
         view = outlined(view, labels[cut], colours, bold=step == 1 and mosaic is tally.mosaic)
     return view

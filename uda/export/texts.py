@@ -21,7 +21,7 @@ POLYGON = b'{"type":"Polygon","coordinates":[[[%b]]]}'
 UNKNOWN = re.compile(rb',"(?:[^"\\]|\\.)*":null')
 ROW_GROUP = 2**17
 ANNOTATION = (
-    b'\n{"id":%d,"image_id":1,"category_id":1,"segmentation":[%b],"bbox":%b,"area":%d,"iscrowd":0,"score":%.4g}'
+    b'\n{"id":%d,"image_id":1,"category_id":%d,"segmentation":[%b],"bbox":%b,"area":%d,"iscrowd":0,"score":%.4g}'
 )
 
 
@@ -72,10 +72,10 @@ def geojson(path: Path, empty: Rows, kinds: Sequence[Kind]) -> Writing:
     def features(rows: Rows) -> bytes:
         columns = [rows.numbers[name] for name in (*scores.values(), *names)]
         numbers = _numbers(columns).replace(b"],[", b",")
-        values, grades = numbers.split(b","), [0] * len(rows.ids) if rows.grades is None else rows.grades.tolist()
+        values = numbers.split(b",")
         entries = zip(
             *(_rings(each.outlines) for each in (rows.cells, rows.nuclei) if each is not None),
-            map(classes.__getitem__, grades),
+            map(classes.__getitem__, rows.kinds.tolist()),
             _json(rows.ids)[1:-1].split(b","),
             *(values[index :: len(columns)] for index in range(len(columns))),
             strict=True,
@@ -88,32 +88,44 @@ def geojson(path: Path, empty: Rows, kinds: Sequence[Kind]) -> Writing:
     return _text(path, b'{"type":"FeatureCollection","features":[', features, b",", b"\n]}\n")
 
 
-def coco(path: Path, file_name: str, shape: tuple[int, int]) -> Writing:
+def coco(path: Path, file_name: str, shape: tuple[int, int], classes: Sequence[str]) -> Writing:
     def annotations(rows: Rows) -> bytes:
         nuclei, outlines = rows.nuclei, rows.nuclei.outlines
         low, high = (extreme.reduceat(outlines.corners, outlines.ends[:-1]) for extreme in (np.minimum, np.maximum))
         rings, boxes = (_json(ring[:-1].ravel()) for ring in outlines.rings()), map(_json, np.c_[low, high - low])
-        entries = zip(rows.ids.tolist(), rings, boxes, nuclei.area.tolist(), nuclei.score.tolist(), strict=True)
+        entries = zip(
+            rows.ids.tolist(),
+            (rows.classes + 1).tolist(),
+            rings,
+            boxes,
+            nuclei.area.tolist(),
+            nuclei.score.tolist(),
+            strict=True,
+        )
         return b",".join([ANNOTATION % entry for entry in entries])
 
     head = {
         "info": {"description": "Model-labelled by uda"},
         "images": [{"id": 1, "file_name": file_name, "height": shape[0], "width": shape[1]}],
-        "categories": [{"id": 1, "name": "nucleus"}],
+        "categories": [{"id": number, "name": name} for number, name in enumerate(classes or ["nucleus"], 1)],
     }
     return _text(path, orjson.dumps(head)[:-1] + b',"annotations":[', annotations, b",", b"\n]}\n")
 
 
 def csv(path: Path, about: Mapping[str, str], empty: Rows) -> Writing:
     """`about` are the first columns, which are the same in every row."""
-    *names, region = empty.columns
+    names, texts = (
+        [name for name, values in empty.columns.items() if (values.dtype == object) == is_text]
+        for is_text in (False, True)
+    )
     start = ",".join(map(as_cell, about.values())).encode()
 
     def lines(rows: Rows) -> bytes:
         numbers = _numbers([rows.columns[name] for name in names]).replace(b"],[", b",\n") + b","
         numbers = numbers.replace(b".0,", b",").replace(b"null", b"")
-        cells = {name: as_cell(name).encode() for name in set(rows.columns[region])}
-        entries = zip(repeat(start), numbers.split(b"\n"), map(cells.__getitem__, rows.columns[region]))
+        ends = list(zip(*(rows.columns[name] for name in texts), strict=True))
+        cells = {end: ",".join(map(as_cell, end)).encode() for end in set(ends)}
+        entries = zip(repeat(start), numbers.split(b"\n"), map(cells.__getitem__, ends))
         return b"".join([b"%b,%b%b\n" % entry for entry in entries])
 
     return _text(path, (",".join(map(as_cell, [*about, *empty.columns])) + "\n").encode(), lines)
@@ -124,8 +136,11 @@ def parquet(path: Path, about: Mapping[str, str], empty: Rows) -> Iterator[Calla
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
-    numbers = [(name, pa.from_numpy_dtype(values.dtype)) for name, values in empty.columns.items() if name != "region"]
-    schema = pa.schema([*((name, pa.string()) for name in about), *numbers, ("region", pa.string())])
+    types = {
+        name: pa.string() if values.dtype == object else pa.from_numpy_dtype(values.dtype)
+        for name, values in empty.columns.items()
+    }
+    schema = pa.schema(dict.fromkeys(about, pa.string()) | types)
     waiting = list[pa.Table]()
 
     def write_waiting() -> None:
@@ -133,7 +148,7 @@ def parquet(path: Path, about: Mapping[str, str], empty: Rows) -> Iterator[Calla
         waiting.clear()
 
     def add(rows: Rows) -> None:
-        same = {name: pa.repeat(text, len(rows.nuclei)) for name, text in about.items()}
+        same = {name: pa.repeat(text, len(rows.ids)) for name, text in about.items()}
         waiting.append(pa.table(same | rows.columns, schema))
         if sum(map(len, waiting)) >= ROW_GROUP:
             write_waiting()

@@ -56,12 +56,16 @@ _PARQUET = Writer(lambda path, it: texts.parquet(path, it.about, it.no_rows))
 WRITERS = {
     "labels": Writer(_at_the_end(lambda path, it: write_label_tiff(path, it.mosaic, it.raster)), needs_signals=False),
     "cells": Writer(_at_the_end(_write_cells), needs_signals=False),
-    "geojson": Writer(lambda path, it: texts.geojson(path, it.no_rows, kinds_for(it.tally.scoring))),
+    "geojson": Writer(
+        lambda path, it: texts.geojson(path, it.no_rows, kinds_for(it.tally.scoring, it.tally.class_names))
+    ),
     "csv": Writer(lambda path, it: texts.csv(path, it.about, it.no_rows)),
     "parquet": _PARQUET,
     "h5ad": _PARQUET,  # the image's share of the folder's one file
     "summary": Writer(_at_the_end(lambda path, it: write_json(path, it.findings()))),
-    "coco": Writer(lambda path, it: texts.coco(path, it.file_name, it.raster.shape), needs_signals=False),
+    "coco": Writer(
+        lambda path, it: texts.coco(path, it.file_name, it.raster.shape, it.tally.class_names), needs_signals=False
+    ),
     "overlay": Writer(_at_the_end(lambda path, it: write_picture(path, overlay_of(it.tally, it.cells)))),
     "check": Writer(_at_the_end(lambda path, it: write_picture(path, check_picture(it.tally, it.cells)))),
 }

@@ -1,6 +1,7 @@
 """A row for each nucleus."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -25,7 +26,10 @@ class Rows:
     signals: dict[str, np.ndarray]  # the mean of each stain or channel, in each compartment
     spacing: dict[str, np.ndarray]
     brown_counts: tuple[int, int] = (0, 0)  # how many nuclei have DAB chiefly in them, and chiefly round them
+    odds: np.ndarray | None = None  # the probability of each class, (N, classes)
     # The rest are the image's.
+    class_names: Sequence[str] = ()
+    place: Mapping[str, int] = field(default_factory=dict)  # its `frame` and `z`, if it is of a stack
     shape: tuple[int, int]
     pixel_size: float | None
     scoring: Scoring
@@ -45,12 +49,26 @@ class Rows:
     @cached_property
     def numbers(self) -> dict[str, np.ndarray]:
         score = {"score": self.nuclei.score} if self.has_scores else {}
-        return shapes_of(self.nuclei, self.pixel_size) | self.amounts | self.spacing | score
+        sureness = {} if self.odds is None else {"class_probability": self.odds.max(axis=1)}
+        return shapes_of(self.nuclei, self.pixel_size) | self.amounts | self.spacing | score | sureness
 
     @cached_property
     def grades(self) -> np.ndarray | None:
         """Of IHC. With one threshold they are 0 and 1."""
         return self.scoring.grades(self.signals[self.scoring.column]) if "dab" in self.signals else None
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        return np.zeros(len(self.ids), np.uint8) if self.odds is None else self.odds.argmax(axis=1).astype(np.uint8)
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """Its class and its grade as one index."""
+        return (
+            self.classes
+            if self.grades is None
+            else self.classes * np.uint8(len(self.scoring.thresholds) + 1) + self.grades
+        )
 
     @cached_property
     def members(self) -> tuple[np.ndarray, np.ndarray]:
@@ -63,7 +81,10 @@ class Rows:
         (nucleus, region), names = self.members, np.full(len(self.nuclei), "", object)
         if self.regions:
             names[nucleus] = [self.regions.names[index] for index in region.tolist()]
-        columns = {"id": self.ids, **self.numbers, "on_edge": on_edge(self.nuclei, self.shape)}
+        place = {name: np.full(len(self.ids), index) for name, index in self.place.items()}
+        columns = {"id": self.ids, **place, **self.numbers, "on_edge": on_edge(self.nuclei, self.shape)}
         if self.grades is not None:
             columns |= {"positive": self.grades > 0} | ({"grade": self.grades} if self.scoring.is_graded else {})
+        if self.class_names:
+            columns["class"] = np.array(self.class_names, object)[self.classes]
         return columns | {"region": names}

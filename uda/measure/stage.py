@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from uda.classes.classifier import Classifier
+from uda.classes.lens import Lens
 from uda.cores import ordered_map
 from uda.imaging.rasters import Raster
 from uda.imaging.windows import Decoded
@@ -39,11 +41,13 @@ class Measuring:
     no_rows: Rows  # if it has no signals, nothing is to be measured
     grower: CellGrower | None
     checks_brown: bool  # whether to see if the DAB lies outside the nuclei
+    classing: tuple[Classifier, Lens] | None = None
 
     def rows(self, arrivals: Iterable[Arrival]) -> Iterator[Rows]:
         """In the order of the tiles."""
         waiting, known = deque[_Waiting](), -math.inf
         margin = max(search_radius(self.raster.pixel_size), self.grower.margin if self.grower else 0)
+        margin = max(margin, self.classing[1].margin + self.classing[1].period if self.classing else 0)
         for nuclei, frontier in arrivals:
             if not len(nuclei := self.mosaic.admitted(nuclei)):
                 continue
@@ -81,7 +85,7 @@ class Measuring:
             first.until = np.max(centres[:, 0] + np.nan_to_num(first.found["spacing"][NEAREST], nan=known + 1))
             if first.until <= known:
                 ready.append(waiting.popleft())
-        return ordered_map(self._finished, ready, threaded=bool(self.grower))
+        return ordered_map(self._finished, ready, threaded=bool(self.grower or self.classing))
 
     def _finished(self, waiting: _Waiting) -> Rows:
         nuclei, found = self.mosaic.store[waiting.tile], waiting.found
@@ -91,4 +95,6 @@ class Measuring:
             cells = self.grower.cells_of(nuclei, self.mosaic)
             signals = cell_signals(nuclei, cells, self.grower.membrane_width, self.raster)
             found = found | {"cells": cells} | self._stains(nuclei, signals)
+        if self.classing:
+            found = found | {"odds": self.classing[0].classify(nuclei, self.mosaic, self.classing[1])}
         return replace(self.no_rows, tile=waiting.tile, nuclei=nuclei, ids=self.mosaic.ids_of(waiting.tile), **found)

@@ -1,6 +1,7 @@
 """An input's counts, areas and scores, by region."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from uda.objects.annotations.regions import Regions
 
 COLUMNS = ["image", "region", "class", "tissue_mm2", "nuclei", "nuclei_per_mm2"]
+BY_CLASS = ("percent_positive", "h_score", "allred")
 FEWEST_BROWN, LEAST_BROWN_SHARE = 4, 0.03  # of nuclei, from which the place of their DAB is judged
 DAB_BIN, DAB_BINS = 0.02, 75  # the last holds all that are darker
 DENSITY_BINS, LEAST_BIN = 96, 96  # along the longer side, and in pixels
@@ -27,17 +29,24 @@ DENSITY_BINS, LEAST_BIN = 96, 96  # along the longer side, and in pixels
 
 class Tally:
     def __init__(
-        self, raster: Raster, mosaic: Mosaic, regions: "Regions | None", scale: Scale, scoring: Scoring
+        self,
+        raster: Raster,
+        mosaic: Mosaic,
+        regions: "Regions | None",
+        scale: Scale,
+        scoring: Scoring,
+        class_names: Sequence[str] = (),
     ) -> None:
         self.raster, self.mosaic, self.regions, self.scale = raster, mosaic, regions, scale
         self.scoring = scoring if raster.calibration.stains.kind == IHC else None
         self.likely_pixel_size = raster.pixel_size or PIXEL_SIZE_AT_40X * scale.zoom
-        # How many nuclei have each grade: in the whole, then in each region.
-        self.counts = np.zeros((1 + len(regions.names) if regions else 1, 4), int)
+        self.class_names = class_names
+        # How many nuclei have each class and grade: in the whole, then in each region.
+        self.counts = np.zeros((1 + len(regions.names) if regions else 1, len(class_names) or 1, 4), int)
         self.bin = max(LEAST_BIN, -(-max(raster.shape) // DENSITY_BINS))
         self.density = np.zeros([-(-side // self.bin) for side in raster.shape], int)
         self.totals: dict[str, tuple[float, int]] = {}  # each column's sum, and how many nuclei have it
-        self.grades: dict[int, np.ndarray] = {}  # by tile
+        self.kinds: dict[int, np.ndarray] = {}  # by tile
         self.histogram, self.brown_counts = np.zeros(DAB_BINS, int), np.zeros(2, int)
         self._areas = Counter[float]()  # how many nuclei have each
         self._score = 0.0
@@ -45,9 +54,10 @@ class Tally:
 
     def add(self, rows: Rows) -> None:
         nuclei, (nucleus, region), before = rows.nuclei, rows.members, self.count
-        grades = self.grades[rows.tile] = np.zeros(len(nuclei), np.uint8) if rows.grades is None else rows.grades
-        self.counts[0] += np.bincount(grades, minlength=4)
-        np.add.at(self.counts, (region + 1, grades[nucleus]), 1)
+        grades = np.zeros(len(nuclei), np.uint8) if rows.grades is None else rows.grades
+        self.kinds[rows.tile] = rows.kinds
+        np.add.at(self.counts[0], (rows.classes, grades), 1)
+        np.add.at(self.counts, (region + 1, rows.classes[nucleus], grades[nucleus]), 1)
         np.add.at(self.density, tuple((self.mosaic.centres_of(rows.tile, nuclei) // self.bin).astype(int).T), 1)
         self._areas.update(nuclei.area.tolist())
         self._score += float(nuclei.score.sum())
@@ -73,8 +83,11 @@ class Tally:
 
     def positives(self) -> tuple[np.ndarray, np.ndarray]:
         """Each nucleus's centre as (y, x), and whether it is positive."""
-        centres = np.concatenate([np.empty((0, 2)), *map(self.mosaic.centres_of, self.grades)])
-        return centres, np.concatenate([np.empty(0, np.uint8), *self.grades.values()]) > 0
+        centres = np.concatenate([np.empty((0, 2)), *map(self.mosaic.centres_of, self.kinds)])
+        assert self.scoring
+        return centres, np.concatenate([np.empty(0, np.uint8), *self.kinds.values()]) % (
+            len(self.scoring.thresholds) + 1
+        ) > 0
 
     @cached_property
     def hot_spots(self) -> list[HotSpot | None]:
@@ -112,12 +125,18 @@ class Tally:
         size, stain, rows = self.raster.pixel_size, self.raster.calibration.stains.kind, []
         of_the_image = {"stain": stain, "diameter_px": self.diameter and round(self.diameter, 1)}
         for name, kind, area, counts, spot in zip(
-            ["", *names], ["", *classes], self.areas.tolist(), self.counts.tolist(), self.hot_spots, strict=True
+            ["", *names], ["", *classes], self.areas.tolist(), self.counts, self.hot_spots, strict=True
         ):
-            mm2, count, scores = area * size**2 / 1e6 if size else None, sum(counts), {}
+            mm2, count, scores = area * size**2 / 1e6 if size else None, int(counts.sum()), {}
             if self.scoring:
-                scores = self.scoring.figures(counts) | {"hotspot_percent_positive": spot and spot.percent_positive}
+                scores = self.scoring.figures(counts.sum(axis=0).tolist()) | {
+                    "hotspot_percent_positive": spot and spot.percent_positive
+                }
             row = dict(zip(COLUMNS[1:], [name, kind, mm2, count, count / mm2 if mm2 else None], strict=True))
+            for name, own in zip(self.class_names, counts.tolist(), strict=False):
+                row |= {f"nuclei_{name}": sum(own), f"per_mm2_{name}": sum(own) / mm2 if mm2 else None}
+                figures = self.scoring.figures(own) if self.scoring else {}
+                scores |= {f"{key}_{name}": figures[key] for key in BY_CLASS if key in figures}
             rows.append(row | (dict.fromkeys(scores) if self.is_brown_outside else scores) | of_the_image)
         return rows
 

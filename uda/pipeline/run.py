@@ -4,7 +4,7 @@ import platform
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -13,7 +13,6 @@ from typing import cast
 
 import torch
 import yaml
-from filelock import FileLock, Timeout
 from fvcore.common.config import CfgNode
 from torch import nn
 
@@ -29,6 +28,7 @@ from uda.evaluation.health import describe_health
 from uda.evaluation.summary import score_table
 from uda.io.atomic import write_bytes, write_json, write_text
 from uda.io.listing import list_files
+from uda.io.locks import sole_use
 from uda.io.reading import read_json
 from uda.loading import load_predictor, model_file
 from uda.modeling.precision import choose_device, choose_dtype
@@ -125,22 +125,9 @@ def _publish(stage: Path, output: Path) -> None:
 
 @contextmanager
 def _sole_use(output: Path) -> Iterator[None]:
-    lock = FileLock(output / ".lock", timeout=0)
-
-    def acquire() -> None:
-        try:
-            output.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout as error:
-            raise UserError(f"Another uda is working in {output}. Wait for it, or choose another --output.") from error
-        except OSError as error:
-            raise UserError(f"Cannot write in {output}: {error.strerror}. Choose another --output.") from error
-
-    on_first(acquire)
-    try:
+    with ExitStack() as held:
+        on_first(lambda: held.enter_context(sole_use(output)))
         yield
-    finally:
-        lock.release()
 
 
 def _is_trained(output: Path, key: Key, cfg: CfgNode) -> bool:

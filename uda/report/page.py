@@ -15,8 +15,14 @@ from uda.report.mistakes import COLOURS
 from uda.report.plots import plot_curves, plot_domains
 
 
-def _embedded(png: bytes) -> str:
+def embedded(png: bytes) -> str:
     return "data:image/png;base64," + base64.b64encode(png).decode()
+
+
+def templates() -> jinja2.Environment:
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("uda", "report"), autoescape=True, trim_blocks=True)
+    pages.filters["last_name"] = lambda spec: PureWindowsPath(spec).name  # a report is passed around
+    return pages
 
 
 def _gather(run: Path) -> dict[str, Any]:
@@ -27,7 +33,7 @@ def _gather(run: Path) -> dict[str, Any]:
         return read_json(run / name) if (run / name).exists() else None
 
     def picture(name: str) -> str | None:
-        return _embedded((run / name).read_bytes()) if (run / name).exists() else None
+        return embedded((run / name).read_bytes()) if (run / name).exists() else None
 
     curves = {
         title: content(f"{stage}/curves.json") for title, stage in (("Segmenter", "training"), ("CycleGAN", "cyclegan"))
@@ -41,12 +47,12 @@ def _gather(run: Path) -> dict[str, Any]:
         "contrast": (content("synthesis/stage.json") or {}).get("result", {}).get("contrast"),
         "training": (content("training/stage.json") or {}).get("result", {}),
         "tiles": {
-            group: [_embedded(path.read_bytes()) for path in sorted(run.glob(f"training/tiles/{group}_*.png"))]
+            group: [embedded(path.read_bytes()) for path in sorted(run.glob(f"training/tiles/{group}_*.png"))]
             for group in ("typical", "uncertain", "corrected")
         },
         "sheet": picture("synthesis.png"),
-        "curves": {title: _embedded(plot_curves(rows)) for title, rows in curves.items() if rows},
-        "features": features and _embedded(plot_domains(features)),
+        "curves": {title: embedded(plot_curves(rows)) for title, rows in curves.items() if rows},
+        "features": features and embedded(plot_domains(features)),
         "extremes": {which: picture(f"predictions/pictures/{which}.png") for which in ("best", "worst")},
     }
 
@@ -56,6 +62,4 @@ def write_report(folders: Sequence[Path], path: Path) -> None:
     names = names if len(set(names)) == len(names) else [str(folder) for folder in folders]
     runs: list[dict[str, Any]] = [_gather(folder) | {"name": name} for folder, name in zip(folders, names, strict=True)]
     keys = list(dict.fromkeys(key for run in runs if run["scores"] for key in run["scores"]["mean"]))
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("uda", "report"), autoescape=True, trim_blocks=True)
-    templates.filters["last_name"] = lambda spec: PureWindowsPath(spec).name  # a report is passed around
-    write_text(path, templates.get_template("page.html").render(runs=runs, keys=keys, colours=COLOURS))
+    write_text(path, templates().get_template("page.html").render(runs=runs, keys=keys, colours=COLOURS))

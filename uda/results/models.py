@@ -34,6 +34,7 @@ class Model(Predictor):
         positive_in: str | None = None,
         cells: float | str | None = None,
         cell_channels: str | Sequence[str | int] | None = None,
+        classes: str | Path | None = None,
         min_area: float | str | None = None,
         min_score: float | None = None,
         pattern: str | None = None,
@@ -53,6 +54,7 @@ class Model(Predictor):
             positive_in: Where DAB is scored: "nucleus" or, with `cells`, "cytoplasm", "membrane" or "cell".
             cells: Give each nucleus a cell that reaches at most so many µm beyond it, or pixels as in "12px".
             cell_channels: The fluorescent channels whose signal the cells' borders follow.
+            classes: Give each nucleus a class: "he", which comes with uda, or a run of `uda train --classes`.
             min_area: The least area of a nucleus in µm², or in pixels as in "50px".
             min_score: The least score of a nucleus, from 0 to 1; else the model's own.
             pattern: The fields of the file's name, as in "{well}_s{site}_w{channel}". The files beside it that

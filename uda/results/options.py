@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import uda
+from uda.classes.classifier import CLASSES_FILE, SHIPPED_CLASSES, Classifier, classes_file, load_classifier
 from uda.datasets.pairing import as_text
 from uda.errors import UserError, unknown_name
 from uda.imaging.calibration import Given
@@ -48,6 +49,7 @@ class Options:
     cells: str | None = None  # in µm, or with IN_PIXELS after it
     cell_channels: tuple[str, ...] | None = None
     min_area: str | None = None  # likewise
+    classes: str | Path | None = None  # the shipped ones' name, or a path
     min_score: float | None = None
     pattern: str | None = None
     labels: Path | None = None  # to measure, in place of a model's nuclei
@@ -73,6 +75,7 @@ class Options:
             "cells": partial(_amount, "cells"),
             "min_area": partial(_amount, "min_area"),
             "cell_channels": _names,
+            "classes": lambda given: given if given == SHIPPED_CLASSES else classes_file(given).absolute(),
             "pattern": lambda text: Pattern(text).text,
             **dict.fromkeys(("stain_vectors", "region", "labels"), lambda path: Path(path) if path else None),
         }
@@ -98,11 +101,16 @@ class Options:
         card, vectors = predictor.card, self.stain_vectors and file_digest(self.stain_vectors).hex()
         model = (predictor.digest, card.tile, card.views, card.modality, card.stain)
         alike = asdict(self) | dict.fromkeys(("region", "pixel_size", "labels", "parts")) | {"stain_vectors": vectors}
+        alike["classes"] = self.classes and file_digest(classes_file(self.classes)).hex()
         return fingerprint(uda.__version__, model, alike)
 
     def flags(self) -> dict[str, str]:
         """Those that were given, as they would be typed, but for the folders of files."""
-        return _as_flags(asdict(self) | {"parts": None})
+        classes = (
+            self.classes
+            and f"{_model_name(classes_file(self.classes))} ({file_digest(classes_file(self.classes)).hex()[:8]})"
+        )
+        return _as_flags(asdict(self) | {"parts": None, "classes": classes})
 
     def describe(self, predictor: Predictor) -> str:
         """What made a result, for people to read. Tables are passed around, so it holds no path."""
@@ -131,6 +139,9 @@ class Options:
         return replace(
             raster, calibration=replace(raster.calibration, pixel_size=raster.pixel_size or dataset_pixel_size)
         )
+
+    def classifier(self) -> Classifier | None:
+        return load_classifier(self.classes) if self.classes else None
 
     def regions(self) -> "Regions | None":
         return _read_regions(self.region, file_digest(self.region)) if self.region else None
@@ -193,7 +204,7 @@ def _model_name(file: Path | None) -> str:
         return "a model"
     if file.parent == SHIPPED_FOLDER:
         return SHIPPED_NAME
-    return as_text(file.parent.name if file.name in (ONNX_FILE, WEIGHTS_FILE) else file.name)
+    return as_text(file.parent.name if file.name in (ONNX_FILE, WEIGHTS_FILE, CLASSES_FILE) else file.name)
 
 
 @lru_cache(maxsize=1)

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from uda.classes.lens import Lens
 from uda.datasets.named import PIXEL_SIZE_AT_40X
 from uda.datasets.pairing import as_text
 from uda.datasets.samples import Sample
 from uda.errors import UserError
-from uda.export.check import histogram_of
+from uda.export.check import histogram_of, legend_of
 from uda.export.colours import kinds_for
 from uda.export.pictures import overlay_of
 from uda.export.writers import FORMATS, WRITERS, Subject
@@ -75,7 +76,11 @@ class Segmentation:
         if isinstance(self.predictor, InstancePredictor):
             self.scale = self.predictor.scale_of(calibration, options.diameter)
         self.mosaic = Mosaic(raster.shape, least_area=options.least_area(raster.pixel_size))
-        self.tally = Tally(raster, self.mosaic, self.regions, self.scale, options.scoring)
+        self._classing, names = None, tuple[str, ...]()
+        if classifier := options.classifier():
+            classifier.check(lens := Lens(raster, options.diameter))
+            self._classing, names, self.measures_signals = (classifier, lens), tuple(classifier.card.names), True
+        self.tally = Tally(raster, self.mosaic, self.regions, self.scale, options.scoring, names)
         self._kept: list[Rows] | None = None
 
     def __len__(self) -> int:
@@ -108,9 +113,9 @@ class Segmentation:
         return _painted(self.cells, window)
 
     def colours(self) -> np.ndarray:
-        """The 8-bit RGB of each row of the table, as overlays show it: by its grade, for IHC."""
-        palette = np.array([kind.colour for kind in kinds_for(self.tally.scoring)], np.uint8)
-        return palette[np.concatenate([np.empty(0, int), *self.tally.grades.values()])]
+        """The 8-bit RGB of each row of the table, as overlays show it: by its class or grade."""
+        palette = np.array([kind.colour for kind in kinds_for(self.tally.scoring, self.tally.class_names)], np.uint8)
+        return palette[np.concatenate([np.empty(0, int), *self.tally.kinds.values()])]
 
     def table(self) -> "pd.DataFrame":
         """A row for each nucleus, with the columns of the `csv` format."""
@@ -199,6 +204,8 @@ class Segmentation:
             cells=none if self.cells else None,
             signals=dict.fromkeys(names, np.empty(0)),
             spacing=spacing_of(np.empty((0, 2)), self.mosaic, raster.pixel_size),
+            odds=np.empty((0, len(self.tally.class_names))) if self._classing else None,
+            class_names=self.tally.class_names,
             shape=raster.shape,
             pixel_size=raster.pixel_size,
             scoring=self.options.scoring,
@@ -222,7 +229,7 @@ class Segmentation:
             yield from map(_bare, self._kept)
             return
         kept, checks_brown = [], bool(self.tally.scoring) and not self.options.positive_in
-        measuring = Measuring(self.raster, self.mosaic, self._no_rows, self._grower, checks_brown)
+        measuring = Measuring(self.raster, self.mosaic, self._no_rows, self._grower, checks_brown, self._classing)
         for rows in measuring.rows(self._arrivals()):
             kept += [rows] if isinstance(self.mosaic.store, dict) else []
             if self.cells and rows.cells:
@@ -248,6 +255,7 @@ class Segmentation:
             "fields": dict(options.parts.fields),
             "totals": self.tally.totals,
             "histogram": histogram_of(self.tally),
+            "legend": legend_of(self.tally),
         }
 
 

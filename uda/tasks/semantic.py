@@ -27,7 +27,7 @@ class SemanticTask(Task[SemanticPredictor]):
     formats = ("labels", "probability", "overlay")
     foreign_flags = (
         *("--region", "--positive", "--positive-in", "--min-score", "--min-area", "--white", "--stain-vectors"),
-        *("--cells", "--pattern"),
+        *("--cells", "--classes", "--pattern"),
     )
     whole_images = True
 

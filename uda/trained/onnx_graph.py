@@ -197,7 +197,9 @@ def to_onnx(network: nn.Module, card: str, key: str = "card") -> bytes:
 def in_torch(content: bytes, device: torch.device) -> TorchNetwork:
     graph = onnx.load_from_string(content).graph
     weights = {  # shapes stay on the host
-        each.name: torch.tensor(numpy_helper.to_array(each), device=None if each.data_type == TensorProto.INT64 else device)
+        each.name: torch.tensor(
+            numpy_helper.to_array(each), device=None if each.data_type == TensorProto.INT64 else device
+        )
         for each in graph.initializer
     }
     last_reader = {name: node.output[0] for node in graph.node for name in node.input}

@@ -32,8 +32,8 @@ class Regions:
                 raise UserError("it holds no polygon. Draw an area annotation and export that.")
             if not (wanted := _outside_missing_cores(wanted)):
                 raise UserError("all its TMA cores are marked missing. Leave this slide out, or mark a core as valid.")
-            ignored = shapely.STRtree([_shape(each) for each in features if is_ignored(each)])
-            self.shapes = np.array([_less(_shape(each), ignored) for each in wanted])
+            ignored = shapely.STRtree([shape_of(each) for each in features if is_ignored(each)])
+            self.shapes = np.array([_less(shape_of(each), ignored) for each in wanted])
             self.classes = [class_of(each) for each in wanted]
             self.names = distinct([name_of(each) or class_of(each) or "Region" for each in wanted])
         self._tree, self._areas = shapely.STRtree(self.shapes), shapely.area(self.shapes)
@@ -81,7 +81,7 @@ def rings_of(shape: shapely.Geometry, factors: np.ndarray) -> list[list[np.ndarr
     return [[shapely.get_coordinates(ring) * factors for ring in shapely.get_rings(part)] for part in polygons]
 
 
-def _shape(feature: dict) -> shapely.Geometry:
+def shape_of(feature: dict) -> shapely.Geometry:
     """An outline drawn freehand often crosses itself."""
     shape = shapely.MultiPolygon([(rings[0], rings[1:]) for rings in polygons_of(feature["geometry"])])
     return shape if shape.is_valid else shapely.make_valid(shape, method="structure", keep_collapsed=False)
@@ -89,7 +89,7 @@ def _shape(feature: dict) -> shapely.Geometry:
 
 def _outside_missing_cores(features: list[dict]) -> list[dict]:
     """A flat export does not say which core an annotation belongs to, so that is told from where most of it lies."""
-    missing = [_shape(each) for each in features if is_missing(each)]
+    missing = [shape_of(each) for each in features if is_missing(each)]
     if not missing:
         return features
     lost = shapely.union_all(missing)
@@ -97,7 +97,7 @@ def _outside_missing_cores(features: list[dict]) -> list[dict]:
     def is_kept(feature: dict) -> bool:
         if kind_of(feature) == "tmaCore" or is_missing(feature):
             return not is_missing(feature)
-        shape = _shape(feature)
+        shape = shape_of(feature)
         return shape.intersection(lost).area <= MOST_IN_MISSING_CORES * shape.area
 
     return list(filter(is_kept, features))

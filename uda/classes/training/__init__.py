@@ -1,0 +1,1 @@
+"""`uda train --classes`. Only this part of the package needs torch."""

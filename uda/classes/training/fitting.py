@@ -1,0 +1,118 @@
+"""A classifier fitted to some fields."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from uda.classes.classifier import ClassCard
+from uda.classes.training.batches import ClassBatches, ClassTeacher, Pool
+from uda.classes.training.fields import UNMARKED, Field
+from uda.classes.training.network import ClassNetwork, Learner, fit_signals
+from uda.data.patches import Patch
+from uda.data.recolouring import Palette, palettes_of
+from uda.engine.muon import Muon, is_hidden_kernel
+from uda.engine.schedules import one_cycle
+from uda.engine.trainer import Job, Trainer
+from uda.errors import UserError, unknown_name
+from uda.imaging.stains import HE
+from uda.layers.unet import record_peaks
+from uda.modeling.precision import choose_device, choose_dtype
+
+WEIGHT_DECAY = 0.05
+TEACHER_ROUNDS = (0.3, 0.65)  # of the steps
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings that `uda train --classes` takes as KEY VALUE, in capitals."""
+
+    steps: int = 700
+    images: int = 12  # patches a step; with a target, half as many again are its
+    rate: float = 2e-3
+    augmentation: float = 1.0  # of stain, focus and noise
+    balance: float = 0.25  # a class's weight in the loss is its share to the power of minus this
+    recolouring: bool = True  # H&E takes on the colours of other images, which are the target's if there is one
+    reversal: float = 0.0  # the strength of the discriminator's reversed gradient
+    teacher: bool = True  # whether the target's surest nuclei are taught
+    device: str = "auto"
+    about: str = ""  # a note for its card
+    seed: int = 0
+
+    def changed(self, settings: Mapping[str, Any]) -> "Recipe":
+        known, changes = asdict(self), {}
+        for key, value in settings.items():
+            if (name := key.lower()) not in known:
+                raise unknown_name("setting of a classifier", key, map(str.upper, known))
+            kind = type(known[name])
+            try:
+                changes[name] = {"true": True, "false": False}[str(value).lower()] if kind is bool else kind(value)
+                if kind in (int, float) and not (name in ("steps", "images")) <= changes[name] < np.inf:
+                    raise ValueError(value)
+            except (KeyError, ValueError) as error:
+                raise UserError(f"{key} cannot be {value}. Its default is {known[name]}.") from error
+        return replace(self, **changes)
+
+
+def fit(
+    network: ClassNetwork,
+    card: ClassCard,
+    source: Sequence[Field],
+    target: Sequence[Field],
+    recipe: Recipe,
+    folder: Path,
+) -> tuple[Learner, ClassCard]:
+    """It goes on from any checkpoint in `folder`."""
+    classes, device = np.concatenate([field.classes for field in source]), choose_device(recipe.device)
+    marked, count = classes != UNMARKED, len(card.names)
+    if card.signals:
+        signals = np.concatenate([field.signals for field in source])
+        card = replace(card, weights=fit_signals(signals[marked], classes[marked], count))
+    torch.manual_seed(recipe.seed)
+    weights = (np.bincount(classes[marked], minlength=count) + 1.0) ** -recipe.balance
+    model = Learner(network, weights / weights.mean(), recipe.reversal * bool(target))
+    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    palettes = _palettes(target or source) if recipe.recolouring and set(card.stains) == {HE} else []
+    pools = Pool(source, recipe.images, palettes), Pool(target, -(-recipe.images // 2)) if target else None
+    batches = ClassBatches(*pools, card, recipe.augmentation)
+    groups = [
+        {
+            "params": [each for name, each in model.named_parameters() if _is_orthogonal(name, each) == orthogonal],
+            "lr": recipe.rate * (1 if orthogonal else 3),
+            "weight_decay": WEIGHT_DECAY * orthogonal,
+            "orthogonal": orthogonal,
+        }
+        for orthogonal in (True, False)
+    ]
+    rounds = sorted({max(1, round(share * recipe.steps)) for share in TEACHER_ROUNDS})
+    job = Job(
+        title="Training",
+        folder=folder,
+        model=model.train(),
+        optimizer=Muon(groups, (0.9, 0.99)),
+        schedule=one_cycle(0.05),
+        batches=batches,
+        steps=recipe.steps,
+        seed=recipe.seed,
+        dtype=choose_dtype("auto", device),
+        gradient_clip=5,
+        average_over=0.1,
+        teacher=ClassTeacher(batches, rounds) if target and recipe.teacher else None,
+    )
+    trained = Trainer(job).run().cpu()
+    assert isinstance(trained, Learner)
+    record_peaks(trained, torch.cat([batches(np.random.default_rng(seed), 1)["pixels"] for seed in range(4)]))
+    return trained, card
+
+
+def _is_orthogonal(name: str, parameter: torch.Tensor) -> bool:
+    return name.startswith("network.") and is_hidden_kernel(name, parameter)
+
+
+def _palettes(fields: Sequence[Field]) -> list[Palette]:
+    return palettes_of(
+        [Patch(np.ascontiguousarray(field.pixels[..., :3])) for field in fields[:: 1 + len(fields) // 100]]
+    )
