@@ -68,8 +68,8 @@ def predict(
         overwrite: Also replace outputs that were edited or are foreign.
         scheduler: The address of a Dask scheduler, whose workers see the same files.
         **options: As a model's `segment` takes them: `pixel_size`, `diameter`, `channel`, `white`, `stain_vectors`,
-            `positive`, `positive_in`, `cells`, `cell_channels`, `classes`, `min_area`, `min_score`, `pattern` and
-            `region`, which may also be a folder with a GeoJSON file named after each input.
+            `positive`, `positive_in`, `cells`, `cell_channels`, `classes`, `min_area`, `min_score`, `z`, `axes`,
+            `z_spacing`, `pattern` and `region`, which may also be a folder with a GeoJSON file named after each input.
     """
     from uda.loading import load_predictor
     from uda.results.options import Options

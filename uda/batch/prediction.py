@@ -193,8 +193,8 @@ class _Size(NamedTuple):
 
 def _size(file: Input) -> _Size:
     with suppress(UserError):  # its turn will name the fault
-        source = open_source(file.path)
-        pixels = math.prod(source.levels[0])
+        source = open_source(file.path, allow_stack=True)
+        pixels = math.prod(source.levels[0]) * source.frames * source.depth
         return _Size(
             pixels, source.pixel_size or file.pixel_size, not source.streams and pixels <= LARGEST_SIDE_BY_SIDE
         )

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from uda.batch.class_scoring import (
     centres_in,
     check_all_found,
@@ -19,10 +21,12 @@ from uda.datasets.named import find_dataset, is_named
 from uda.datasets.pairing import MASK_ENDING, list_masks, masks_by_name, stem_of
 from uda.datasets.samples import Dataset, Sample
 from uda.errors import UserError, raise_problems
+from uda.evaluation.instances import scores_of_runs
 from uda.evaluation.summary import Scored, summarize
 from uda.imaging.readers import IMAGE_SUFFIXES, open_source
 from uda.io.listing import find_folder, list_files, list_folders
 from uda.objects.annotations.coco import coco_images, find_image
+from uda.objects.label_stacks import LabelPlanes, is_label_stack
 from uda.objects.labels import LABEL_SUFFIXES, OUTLINE_SUFFIXES
 from uda.provenance.records import RECORDS
 from uda.tasks.base import Task
@@ -105,6 +109,8 @@ def _predictions(samples: list[Sample], pred: Path) -> list[Path]:
 
 def _score(sample: Sample, prediction: Path, task: Task) -> Scored:
     assert sample.mask
+    if task.name == "instance" and (is_label_stack(sample.mask) or is_label_stack(prediction)):
+        return _score_stacks(LabelPlanes(sample.mask), LabelPlanes(prediction))
     size = None
     if sample.mask.suffix.lower() in OUTLINE_SUFFIXES or sample.mask.is_dir():
         sized = sample.image or (prediction if prediction.suffix.lower() in IMAGE_SUFFIXES else None)
@@ -112,3 +118,13 @@ def _score(sample: Sample, prediction: Path, task: Task) -> Scored:
     truth = task.read_labels(sample.mask, size, sample.known_as)
     found = task.read_prediction(prediction, truth.shape, sample.known_as)
     return Scored(task.score(truth, found), task.gains(truth, found))
+
+
+def _score_stacks(truth: LabelPlanes, found: LabelPlanes) -> Scored:
+    """Each frame in 3D, and then their mean."""
+    found.check(truth.count, truth.shape, str(truth.path))
+    depth = truth.count // max(truth.source.frames, found.source.frames)
+    frames = [
+        scores_of_runs(truth.volume(first, depth), found.volume(first, depth)) for first in range(0, truth.count, depth)
+    ]
+    return Scored(pd.DataFrame(frames).mean().to_dict(), {})

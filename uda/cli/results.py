@@ -42,6 +42,14 @@ MinArea = Annotated[str | None, Option(metavar="UM2", help="The least area of a 
 Pattern = Annotated[
     str | None, Option(metavar="TEXT", help="The fields of file names, as in '{well}_s{site}_w{channel}'.")
 ]
+Z = Annotated[
+    Literal["volume", "max", "each"] | None,
+    Option("--z", help="For a z-stack: nuclei in 3D, which is the default; its projection; or each plane alone."),
+]
+Axes = Annotated[
+    str | None, Option(metavar="ZYX", help="The axes of a TIFF that does not name them, or names them wrongly.")
+]
+ZSpacing = Annotated[float | None, Option(metavar="UM", help="µm between planes, in place of what the files say.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the batch on this Dask cluster.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Also replace outputs that were edited or are foreign.")]
 
@@ -69,6 +77,9 @@ def predict(
     cells: Cells = None,
     cell_channels: CellChannels = None,
     classes: Classes = None,
+    z: Z = None,
+    axes: Axes = None,
+    z_spacing: ZSpacing = None,
     pattern: Pattern = None,
     scheduler: Scheduler = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
@@ -99,6 +110,9 @@ def measure(
     cells: Cells = None,
     cell_channels: CellChannels = None,
     classes: Classes = None,
+    z: Z = None,
+    axes: Axes = None,
+    z_spacing: ZSpacing = None,
     pattern: Pattern = None,
     scheduler: Scheduler = None,
     data_root: DataRoot = None,

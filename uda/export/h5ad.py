@@ -23,18 +23,31 @@ def write_h5ad(path: Path, tables: Mapping[str, Path]) -> None:
 
     parts = [pd.read_parquet(file).assign(image=name) for name, file in tables.items()]
     obs = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
-    obs.index = pd.Index(obs["image"] + "_" + obs["id"].astype(str), dtype=object)
+    # Ids begin again in each frame, and in each plane unless they are of volumes.
+    places = {
+        "t": obs.get("frame"),
+        "z": obs["z"].where(obs.get("volume", obs["z"] * np.nan).isna()) if "z" in obs else None,
+    }
+    names = obs["image"].astype(object)
+    for axis, place in places.items():
+        names = (
+            names
+            if place is None
+            else names + place.map(lambda at, axis=axis: "" if np.isnan(at) else f"_{axis}{at:g}")
+        )
+    obs.index = pd.Index(names + "_" + obs["id"].astype(str), dtype=object)
     markers = [name for name in obs if name.startswith(MARKER)] or [name for name in STAINS if name in obs]
     columns = {part: [name if part == NUCLEUS else f"{part}_{name}" for name in markers] for part in COMPARTMENTS}
     layers = {part: obs[names].to_numpy(np.float32) for part, names in columns.items() if names[0] in obs}
     compartment = CELL if CELL in layers and obs["cell_area_px"].notna().all() else NUCLEUS
     unit = "um" if "x_um" in obs and obs["x_um"].notna().all() else "px"
+    axes = [f"x_{unit}", f"y_{unit}"] + ["z_um"] * bool("z_um" in obs and obs["z_um"].notna().all())
     data = anndata.AnnData(
         layers[compartment],
         _as_obs(obs.drop(columns=[name for part in layers for name in columns[part]])),
         pd.DataFrame(index=pd.Index([name.removeprefix(MARKER) for name in markers], dtype=object)),
         {"uda": {"compartment": compartment, "spatial_unit": unit}},
-        obsm={"spatial": obs[[f"x_{unit}", f"y_{unit}"]].to_numpy()},
+        obsm={"spatial": obs[axes].to_numpy()},
         layers={part: values for part, values in layers.items() if part != compartment},
     )
     # Plain strings, which releases of anndata before 0.11 can read too.

@@ -18,6 +18,7 @@ from uda.objects.outlines import Outlines
 Writing = AbstractContextManager[Callable[[Rows], object]]  # gives what takes each tile's rows
 
 POLYGON = b'{"type":"Polygon","coordinates":[[[%b]]]}'
+PLANE = b']]],"plane":{"c":-1,"z":%d,"t":%d}}'  # how a polygon ends if it lies in a stack
 UNKNOWN = re.compile(rb',"(?:[^"\\]|\\.)*":null')
 ROW_GROUP = 2**17
 ANNOTATION = (
@@ -80,7 +81,9 @@ def geojson(path: Path, empty: Rows, kinds: Sequence[Kind]) -> Writing:
             *(values[index :: len(columns)] for index in range(len(columns))),
             strict=True,
         )
-        texts = [feature % entry for entry in entries]
+        plane = PLANE % (rows.place.get("z", 0), rows.place.get("frame", 0)) if rows.place else b"]]]}"
+        placed = feature.replace(b"]]]}", plane, 2 if empty.cells is not None else 1)
+        texts = [placed % entry for entry in entries]
         if b"null" in numbers:  # a measurement that an object lacks is left out
             texts = [UNKNOWN.sub(b"", text) if b":null" in text else text for text in texts]
         return b",".join(texts)

@@ -107,7 +107,7 @@ def _first_planes(windows: Windows, given: Given) -> tuple[Planes, str]:
     if windows.unnamed_planes and given.channel is None:
         raise UserError(
             f"it holds {len(names)} planes and does not say what they are. If they are channels, choose the nuclear "
-            f"one with --channel, from 0 to {len(names) - 1}. If they are a stack, save one plane or a projection."
+            f"one with --channel, from 0 to {len(names) - 1}. If they are a stack, say so with --axes ZYX or TYX."
         )
     if colours:
         takes_colour = index is None or given.modality == BRIGHTFIELD

@@ -22,6 +22,7 @@ class Light:
     clear: tuple[float, ...]  # the value of each channel where there is no stain: the lamp's white, or the background
     full: float = 0.0  # and where there is most
     is_noisy: bool = False
+    is_rooted: bool = False  # whether fluorescence is shown as its square root
 
     @property
     def fluorescent(self) -> bool:
@@ -44,6 +45,9 @@ class Light:
         return 255 - pixels if self.fluorescent else pixels
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
+        if self.is_rooted:
+            share = (values - np.float32(self.clear[0])) / np.float32(self.full - self.clear[0])
+            return ~cv2.convertScaleAbs(np.sqrt(share.clip(0)), alpha=255)
         gains = [255 / (clear - self.full) for clear in self.clear]
         planes = zip(cv2.split(values), gains, strict=True)
         return cv2.merge(

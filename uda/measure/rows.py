@@ -1,7 +1,7 @@
 """A row for each nucleus."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,10 @@ class Rows:
     scoring: Scoring
     regions: "Regions | None"
     has_scores: bool  # given labels have none
+
+    def bare(self) -> "Rows":
+        """A copy, so that every outline that is traced and every column that is worked out is not kept."""
+        return replace(self, nuclei=replace(self.nuclei), cells=self.cells and replace(self.cells))
 
     @cached_property
     def amounts(self) -> dict[str, np.ndarray]:

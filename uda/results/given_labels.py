@@ -1,6 +1,6 @@
 """What stands in a model's place in `uda measure`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from uda.errors import UserError
 from uda.measure.stage import Arrival
-from uda.objects.given import read_groups
-from uda.objects.nuclei import Mosaic
+from uda.objects.given import Group, read_groups
+from uda.objects.nuclei import Mosaic, Nuclei
+from uda.objects.runs import Runs
 from uda.segment.card import ModelCard
 from uda.segment.predictor import Predictor
 
@@ -45,7 +46,18 @@ class NoModel(Predictor):
 
 def fill_from(labels: Path, image: str, mosaic: Mosaic, regions: "Regions | None") -> Iterator[Arrival]:
     """`image` is what a file that labels many images may call this one."""
-    for tile, (nuclei, ids, frontier) in enumerate(read_groups(labels, mosaic.shape, image)):
+    return _fill(read_groups(labels, mosaic.shape, image), mosaic, regions)
+
+
+def fill_with(runs: Runs, mosaic: Mosaic, regions: "Regions | None") -> Iterator[Arrival]:
+    """Their values are ids."""
+    ids, index = np.unique(runs.value, return_inverse=True)
+    nuclei = Nuclei(runs.with_values(index + 1), np.ones(len(ids)), are_connected=False)
+    return _fill([Group(nuclei, ids, np.inf)], mosaic, regions)
+
+
+def _fill(groups: Iterable[Group], mosaic: Mosaic, regions: "Regions | None") -> Iterator[Arrival]:
+    for tile, (nuclei, ids, frontier) in enumerate(groups):
         if regions:
             kept = regions.contain(*nuclei.centre)
             nuclei, ids = nuclei.only(kept), ids[kept]

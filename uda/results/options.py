@@ -16,9 +16,12 @@ from uda.classes.classifier import CLASSES_FILE, SHIPPED_CLASSES, Classifier, cl
 from uda.datasets.pairing import as_text
 from uda.errors import UserError, unknown_name
 from uda.imaging.calibration import Given
+from uda.imaging.images import Source
 from uda.imaging.joined import Joined
 from uda.imaging.rasters import Raster, raster_of
 from uda.imaging.readers import open_source
+from uda.imaging.readers.contents import checked_axes
+from uda.imaging.stacks import MAX, Z_MODES, Stack, is_stack
 from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, IHC, read_stain_vectors
 from uda.imaging.windows import Windows
 from uda.measure.scoring import COMPARTMENTS, NUCLEUS, POSITIVE_DAB, Scoring
@@ -30,7 +33,7 @@ from uda.segment.predictor import Predictor
 if TYPE_CHECKING:
     from uda.objects.annotations.regions import Regions
 
-RANGES = {"pixel_size": (0.01, 8), "diameter": (3, 400), "min_score": (0, 1)}
+RANGES = {"pixel_size": (0.01, 8), "diameter": (3, 400), "min_score": (0, 1), "z_spacing": (0.001, 1000)}
 USUAL_IN_A_CARD = {"stain": "auto", "tile": 1024, "views": 1}
 DARKEST_DAB, FARTHEST_CELL = 3, 400  # an optical density; px
 IN_PIXELS = "px"
@@ -51,6 +54,9 @@ class Options:
     min_area: str | None = None  # likewise
     classes: str | Path | None = None  # the shipped ones' name, or a path
     min_score: float | None = None
+    z: str | None = None  # what to make of a z-stack
+    axes: str | None = None
+    z_spacing: float | None = None
     pattern: str | None = None
     labels: Path | None = None  # to measure, in place of a model's nuclei
     parts: Parts = field(default_factory=Parts)  # what the pattern says of one input
@@ -61,6 +67,8 @@ class Options:
                 raise UserError(f"{name} is {value}, but must be from {low} to {high}.")
         if self.positive_in not in (None, *COMPARTMENTS):
             raise unknown_name("compartment", str(self.positive_in), COMPARTMENTS)
+        if self.z not in (None, *Z_MODES):
+            raise unknown_name("way for z", str(self.z), Z_MODES)
         if not self.cells and (self.cell_channels or self.scoring.compartment != NUCLEUS):
             flag = "--cell-channels" if self.cell_channels else f"--positive-in {self.positive_in}"
             raise UserError(f"{flag} needs cells. Say how far they may reach, as with --cells 5.")
@@ -70,6 +78,7 @@ class Options:
         """From arguments as the command line and the Python API take them."""
         readers: dict[str, Callable[[Any], Any]] = {
             "channel": str,
+            "axes": checked_axes,
             "white": _colour,
             "positive": _thresholds,
             "cells": partial(_amount, "cells"),
@@ -133,12 +142,16 @@ class Options:
         stain = stains.kind if stains and given.stain == "auto" else given.stain
         return replace(given, stain=IHC if self.positive or self.positive_in else stain)
 
-    def open(self, path: Path, predictor: Predictor, dataset_pixel_size: float | None = None) -> Raster:
-        source = Joined(self.parts.channel_files) if len(self.parts.channel_files) > 1 else open_source(path)
-        raster = raster_of(Windows(source, path), self.given(predictor))
-        return replace(
-            raster, calibration=replace(raster.calibration, pixel_size=raster.pixel_size or dataset_pixel_size)
-        )
+    def open(self, path: Path, predictor: Predictor, dataset_pixel_size: float | None = None) -> Raster | Stack:
+        files = self.parts.channel_files
+        source = Joined(files, self.axes) if len(files) > 1 else open_source(path, allow_stack=True, axes=self.axes)
+        source.pixel_size = source.pixel_size or dataset_pixel_size
+        return self.calibrated(source, path, predictor)
+
+    def calibrated(self, source: Source, path: Path | None, predictor: Predictor) -> Raster | Stack:
+        if is_stack(source):
+            return Stack(source, path, self.given(predictor), is_projected=self.z == MAX)
+        return raster_of(Windows(source, path), self.given(predictor))
 
     def classifier(self) -> Classifier | None:
         return load_classifier(self.classes) if self.classes else None

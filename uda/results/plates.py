@@ -34,7 +34,11 @@ def wells_of(inputs: Sequence[Mapping[str, Any]]) -> Wells:
 
 
 def _figures(sites: Sequence[Mapping[str, Any]]) -> dict[str, float]:
-    sums, counts, wholes = defaultdict[str, float](float), Counter[str](), [each["rows"][0] for each in sites]
+    sums, counts, wholes = (
+        defaultdict[str, float](float),
+        Counter[str](),
+        [row for each in sites for row in each["rows"] if not row["region"]],
+    )
     for each in sites:
         for name, (total, count) in each["totals"].items():
             sums[name] += total

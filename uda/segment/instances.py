@@ -54,9 +54,9 @@ class InstancePredictor(Predictor):
         zoom = self.zoom_for(calibration.pixel_size)
         return scale_by_nuclei(calibration, usual, zoom) if usual else Scale(zoom, calibration.diameter)
 
-    def find_nuclei(self, raster: Raster, zoom: float | None = None) -> Mosaic:
+    def find_nuclei(self, raster: Raster, zoom: float | None = None, least_score: float | None = None) -> Mosaic:
         mosaic = Mosaic(raster.shape)
-        for _ in self.fill(mosaic, raster, zoom or self.scale_of(raster.calibration).zoom):
+        for _ in self.fill(mosaic, raster, zoom or self.scale_of(raster.calibration).zoom, None, least_score):
             pass
         return mosaic
 

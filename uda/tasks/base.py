@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from uda.imaging.rasters import Raster
+from uda.imaging.stacks import Stack
 from uda.imaging.stains import Stains
 from uda.results.models import Model
 from uda.results.options import Options
@@ -75,7 +76,7 @@ class Task(ABC, Generic[P]):
         """The label image to keep, and the prediction to score."""
 
     @abstractmethod
-    def write(self, predictor: P, raster: Raster, request: Request) -> Found:
+    def write(self, predictor: P, raster: Raster | Stack, request: Request) -> Found:
         """Predict, and write the files asked for."""
 
     @abstractmethod

@@ -12,14 +12,16 @@ from uda.export.writers import FORMATS, WRITERS
 from uda.imaging.evidence import blobs, likely_nuclei, nuclear_stains
 from uda.imaging.images import LARGEST_UNSTREAMED_PIXELS
 from uda.imaging.rasters import Raster, prepared
+from uda.imaging.stacks import Stack
 from uda.imaging.stains import Stains
 from uda.io.reading import reading
 from uda.objects.journal import Journal
 from uda.objects.labels import read_labels
 from uda.objects.masks import IGNORE, grow, object_runs
 from uda.objects.plausibility import check_plausible
+from uda.results.image import ImageSegmentation
 from uda.results.models import InstanceModel
-from uda.results.segmentation import Segmentation
+from uda.results.stack import StackSegmentation
 from uda.segment.backend import Backend
 from uda.segment.card import ModelCard
 from uda.segment.instances import InstancePredictor
@@ -68,10 +70,14 @@ class InstanceTask(Task[InstancePredictor]):
         labels = predictor.find_nuclei(raster).labels()
         return labels, labels
 
-    def write(self, predictor: InstancePredictor, raster: Raster, request: Request) -> Found:
+    def write(self, predictor: InstancePredictor, raster: Raster | Stack, request: Request) -> Found:
+        if isinstance(raster, Stack):
+            planes = StackSegmentation(predictor, raster, request.options, request.name, request.file, keeps=False)
+            planes.write(request.paths)
+            return Found(planes.describe(), planes.warnings)
         large = raster.streams or raster.shape[0] * raster.shape[1] > LARGEST_UNSTREAMED_PIXELS
         with_signals, title = any(WRITERS[kind].needs_signals for kind in request.paths), request.name * large
-        result = Segmentation(predictor, raster, request.options, request.name, request.file, with_signals, title)
+        result = ImageSegmentation(predictor, raster, request.options, request.name, request.file, with_signals, title)
         with ExitStack() as stack:
             for mosaic, suffix in ((result.mosaic, ".tiles"), (result.cells, ".cells")):
                 if large and mosaic:

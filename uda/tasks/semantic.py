@@ -5,11 +5,13 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from uda.errors import UserError
 from uda.evaluation.instances import check_shapes
 from uda.evaluation.semantic import semantic_scores
 from uda.imaging.images import write_picture
 from uda.imaging.rasters import Raster, prepared
 from uda.imaging.readers import IMAGE_SUFFIXES, read_stored
+from uda.imaging.stacks import Stack
 from uda.imaging.stains import Stains
 from uda.io.atomic import atomic_path
 from uda.objects.labels import read_foreground, write_labels
@@ -27,7 +29,7 @@ class SemanticTask(Task[SemanticPredictor]):
     formats = ("labels", "probability", "overlay")
     foreign_flags = (
         *("--region", "--positive", "--positive-in", "--min-score", "--min-area", "--white", "--stain-vectors"),
-        *("--cells", "--classes", "--pattern"),
+        *("--cells", "--classes", "--z", "--z-spacing", "--pattern"),
     )
     whole_images = True
 
@@ -56,7 +58,9 @@ class SemanticTask(Task[SemanticPredictor]):
         probability = predictor.probability(raster)
         return predictor.mask(probability), probability
 
-    def write(self, predictor: SemanticPredictor, raster: Raster, request: Request) -> Found:
+    def write(self, predictor: SemanticPredictor, raster: Raster | Stack, request: Request) -> Found:
+        if isinstance(raster, Stack):
+            raise UserError("it is a stack, and a semantic model takes flat images. Save each plane as a file.")
         probability, paths = predictor.probability(raster), request.paths
         mask = predictor.mask(probability)
         if "labels" in paths:

@@ -33,6 +33,7 @@ from uda.datasets.named import find_dataset
 from uda.datasets.samples import Dataset, Sample, evenly_spaced
 from uda.errors import UserError, raise_problems
 from uda.imaging.calibration import IN_WORDS
+from uda.imaging.stacks import Stack
 from uda.imaging.stains import FLUORESCENCE
 from uda.io.atomic import write_bytes
 from uda.io.locks import sole_use
@@ -169,6 +170,8 @@ def _read(
         assert sample.image
         with reading(sample.image):
             raster = options.open(sample.image, predictor, dataset.pixel_size)
+            if isinstance(raster, Stack):
+                raise UserError("it is a stack. Mark one plane or a projection.")
             fields = list(fields_of(sample.name, raster, predictor, marks[sample], index, most_pixels // len(marks)))
             return Images(fields, [raster.calibration.stains.kind], Lens(raster).signal_names)
 

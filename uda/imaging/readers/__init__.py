@@ -47,7 +47,7 @@ def image_names(file: Path) -> list[str]:
         return import_module(f"{__name__}.{MICROSCOPE_READERS.get(suffix, 'tiff')}").image_names(file)
 
 
-def open_source(path: Path, as_mask: bool = False, allow_stack: bool = False) -> Source:
+def open_source(path: Path, as_mask: bool = False, allow_stack: bool = False, axes: str | None = None) -> Source:
     """A mask gives its stored values, and any other image what a viewer shows. Readers load only when needed."""
     (file, index), suffix = locate(path), path.suffix.lower()
     source: Source
@@ -60,7 +60,7 @@ def open_source(path: Path, as_mask: bool = False, allow_stack: bool = False) ->
         elif suffix in TIFF_SUFFIXES | SLIDE_TIFF_SUFFIXES:
             from uda.imaging.readers.tiff import open_tiff
 
-            source = open_tiff(file, index, as_mask, is_slide=suffix in SLIDE_TIFF_SUFFIXES)
+            source = open_tiff(file, index, as_mask, suffix in SLIDE_TIFF_SUFFIXES, axes)
         elif suffix in OPENSLIDE_SUFFIXES:
             from uda.imaging.readers.slides import ScannerSlide
 
@@ -69,6 +69,12 @@ def open_source(path: Path, as_mask: bool = False, allow_stack: bool = False) ->
             source = import_module(f"{__name__}.{MICROSCOPE_READERS[suffix]}").open_image(file, index)
         else:
             raise UserError(f"uda does not read {suffix or 'such'} files. Export it as OME-TIFF, from QuPath or Fiji.")
+        if axes and suffix in MICROSCOPE_SUFFIXES:
+            stated = {axis for axis, size in zip("TZ", (source.frames, source.depth), strict=True) if size > 1}
+            if stated and stated != set(axes) & set("TZ"):
+                raise UserError(
+                    f"--axes {axes} is for TIFF, and this file states {''.join(sorted(stated))}. Leave it out."
+                )
         height, width = source.levels[0]
         if not 0 < min(height, width) <= max(height, width) <= MAX_SLIDE_SIDE:
             raise UserError(f"{width}×{height} pixels is past the limit of 1 to {MAX_SLIDE_SIDE:,} a side.")

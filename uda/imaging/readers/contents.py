@@ -17,6 +17,15 @@ def channels_named(names: Sequence[str | None], in_colour: bool = False) -> tupl
     return tuple(f"{name} {colour}" for name in known for colour in RGB) if in_colour else tuple(known)
 
 
+def checked_axes(axes: str) -> str:
+    letters = axes.strip().upper()
+    if len(set(letters)) < len(letters) or not {"Y", "X"} <= set(letters) <= set("TZCYX") or "YX" not in letters:
+        raise UserError(
+            f"axes is {axes}, but must be YX with any of T, Z and C, in the order of the array: as ZYX or TCYX."
+        )
+    return letters
+
+
 def refuse_other_axes(sizes: Mapping[str, int], understood: str) -> None:
     if others := [axis for axis, size in sizes.items() if size > 1 and axis not in set(understood)]:
         raise UserError(

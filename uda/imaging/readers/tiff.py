@@ -26,7 +26,7 @@ COLOURS = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.SEPARATED, PHOTOMETRI
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # faults are raised, with the file's name
 
 
-def open_tiff(path: Path, index: int, as_mask: bool, is_slide: bool) -> Source:
+def open_tiff(path: Path, index: int, as_mask: bool, is_slide: bool, axes: str | None = None) -> Source:
     tiff = TiffFile(path)
     try:
         if not as_mask and _is_a_scanners(tiff):
@@ -34,7 +34,7 @@ def open_tiff(path: Path, index: int, as_mask: bool, is_slide: bool) -> Source:
 
             tiff.close()
             return ScannerSlide(path)
-        return Tiff(tiff, index, as_mask, is_slide)
+        return Tiff(tiff, index, as_mask, is_slide, axes)
     except Exception:
         tiff.close()
         raise
@@ -92,7 +92,7 @@ def _pyramids(tiff: TiffFile) -> list[list[TiffPageSeries]]:
 
 
 class Tiff(Source):
-    def __init__(self, tiff: TiffFile, index: int, as_mask: bool, is_slide: bool) -> None:
+    def __init__(self, tiff: TiffFile, index: int, as_mask: bool, is_slide: bool, axes: str | None) -> None:
         weakref.finalize(self, tiff.close)
         pyramids = _pyramids(tiff)
         self.pyramid, self.siblings, self.as_mask = pyramids[index], len(pyramids), as_mask
@@ -102,14 +102,14 @@ class Tiff(Source):
         self.orientation = int(page.tags.valueof("Orientation", 1))
         self.pixel_size = pixel_size(tiff, page, ome)
         self.bits = int(ome.get("SignificantBits", page.bitspersample))
-        self.planes, self._lock = Planes(series), threading.Lock()
+        self.planes, self._lock = Planes(series, axes), threading.Lock()
         self.frames, self.depth, self.z_spacing = self.planes.frames, self.planes.depth, z_spacing(tiff, ome)
         self.channels = self._channels(tiff, series, ome)
         self.unnamed_planes = self.planes.are_unnamed or (self._is_four_planes(series) and "C" not in series.axes)
         pixel_count = page.imagelength * page.imagewidth
         is_large = is_slide or pixel_count > LARGEST_UNSTREAMED_PIXELS
         too_large = pixel_count > MAX_IMAGE_PIXELS or self._plane_bytes(series) > MAX_IMAGE_BYTES
-        has_every_page = self.frames * self.depth == 1 or not (series.is_truncated or page.imagedepth > 1)
+        has_every_page = self.frames * self.depth == 1 or not (series.is_truncated or page.imagedepth > 1 or axes)
         self.streams = self.orientation == 1 and has_every_page and (too_large or (is_large and page.is_tiled))
         self.levels = [size[::-1] for size in self.levels] if self.orientation > 4 else self.levels
         self.windows = WindowReader(tiff, page)
@@ -120,7 +120,7 @@ class Tiff(Source):
     def _is_four_planes(self, series: TiffPageSeries) -> bool:
         """Four planes saved with no word on what they are get tagged as RGBA."""
         is_planar_rgb = self.page.photometric == PHOTOMETRIC.RGB and self.page.planarconfig == 2
-        return is_planar_rgb and series.kind == "shaped" and self.planes.channel_count == 4
+        return is_planar_rgb and series.kind == "shaped" and self.planes.channel_count == 4 and self.planes.has_colours
 
     def _channels(self, tiff: TiffFile, series: TiffPageSeries, ome: dict) -> tuple[str, ...]:
         page = self.page
@@ -130,7 +130,7 @@ class Tiff(Source):
                 f"its pixels are of a kind that is not read ({kind!s:.40}, {page.dtype}). Save it as RGB or grey."
             )
         count = self.planes.channel_count
-        if page.photometric in COLOURS and not self._is_four_planes(series):
+        if page.photometric in COLOURS and self.planes.has_colours and not self._is_four_planes(series):
             return RGB
         if page.photometric in GREYS:
             count -= sum(extra != EXTRASAMPLE.UNSPECIFIED for extra in page.extrasamples)

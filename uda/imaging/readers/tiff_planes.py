@@ -5,6 +5,7 @@ import math
 import numpy as np
 from tifffile import TiffPageSeries
 
+from uda.errors import UserError
 from uda.imaging.readers.contents import refuse_other_axes
 from uda.imaging.readers.tiff_windows import check_complete
 
@@ -15,8 +16,16 @@ UNNAMED_AXES = "QI"
 class Planes:
     """`roles` has one letter for each axis of the series: T, Z, C, Y or X, or a blank where it has no length."""
 
-    def __init__(self, series: TiffPageSeries) -> None:
+    def __init__(self, series: TiffPageSeries, axes: str | None = None) -> None:
+        """`axes` overrule the names of those before Y, if it has any."""
         long = [(place, axis) for place, axis in enumerate(series.axes) if series.shape[place] > 1 or axis in "YX"]
+        leading = [place for place, _ in long if place < series.axes.index("Y")]
+        if axes and leading:
+            if len(names := axes.partition("Y")[0]) != len(leading):
+                shape = " × ".join(str(series.shape[place]) for place, _ in long)
+                raise UserError(f"--axes {axes} does not fit its shape, which is {shape}.")
+            long = [*zip(leading, names, strict=True), *long[len(leading) :]]
+        self.has_colours = "S" in dict(long).values()
         roles = {place: axis for place, axis in long if axis in "TZYX"}
         others = [(place, axis) for place, axis in long if axis not in "TZYX"]
         self.are_unnamed = False

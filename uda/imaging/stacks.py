@@ -1,0 +1,124 @@
+"""Z-stacks and time series: one calibration for all their planes, which are read one at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from uda.datasets.samples import evenly_spaced
+from uda.errors import UserError
+from uda.imaging import survey
+from uda.imaging.calibration import Given
+from uda.imaging.images import GREY, RGB, Source, StoredImage, Window, chosen
+from uda.imaging.rasters import Raster, raster_of
+from uda.imaging.readers.contents import checked_axes
+from uda.imaging.windows import Planes, Windows, window_at
+
+Z_MODES = VOLUME, MAX, EACH = "volume", "max", "each"
+LOOKED_AT, SURVEYED, SURVEYED_SIDE = 18, 6, 640  # planes; those of them with most detail; and how much of each
+
+
+class ArraySource(Source):
+    """Of anything that is indexed as a NumPy array is, so that a lazy one is read a plane at a time."""
+
+    def __init__(self, array: Any, axes: str) -> None:
+        if len(axes := checked_axes(axes)) != len(array.shape) or 0 in array.shape:
+            raise UserError(f"axes is {axes}, but the array has the shape {tuple(array.shape)}.")
+        self.array, self.axes, sizes = array, axes, dict(zip(axes, array.shape, strict=True))
+        self.frames, self.depth, count = (sizes.get(axis, 1) for axis in "TZC")
+        self.levels = [(sizes["Y"], sizes["X"])]
+        self.channels = GREY if count == 1 else RGB if count == 3 and axes[-1] == "C" else tuple(map(str, range(count)))
+
+    def read(self, level: int, window: Window, channels: Sequence[int]) -> np.ndarray:
+        place = {"T": self.frame, "Z": self.z}
+        pixels, left = (
+            np.asarray(self.array[tuple(place.get(axis, slice(None)) for axis in self.axes)]),
+            self.axes.translate({84: None, 90: None}),
+        )
+        return chosen(np.atleast_3d(pixels.transpose([left.index(axis) for axis in "YXC" if axis in left])), channels)
+
+
+class _Combined(Source):
+    """One plane that is made of several."""
+
+    def __init__(self, parts: Sequence[Source], combine: Callable[[Any], np.ndarray]) -> None:
+        self.parts, self.combine = parts, combine
+        for name in ("channels", "levels", "pixel_size", "bits", "streams"):
+            setattr(self, name, getattr(parts[0], name))
+
+    def read(self, level: int, window: Window, channels: Sequence[int]) -> np.ndarray:
+        return self.combine(part.read(level, window, channels) for part in self.parts)
+
+
+def is_stack(source: Source) -> bool:
+    return source.frames * source.depth > 1
+
+
+class Stack:
+    def __init__(self, source: Source, path: Path | None, given: Given, is_projected: bool = False) -> None:
+        self.source, self.path, self.frames, self.depth = source, path, source.frames, source.depth
+        self._project: Callable | None = None
+        self.surveyed = self._calibrated(given)
+        if is_projected and self.depth > 1:
+            # In transmitted light it is the darkest plane that shows a nucleus.
+            self._project, self.depth = np.maximum if self.surveyed.calibration.light.fluorescent else np.minimum, 1
+            self.surveyed = self._calibrated(given)
+
+    def _windows(self, frame: int, z: int) -> Windows:
+        if not (project := self._project):
+            return Windows(self.source.plane(frame, z), self.path)
+        parts = [self.source.plane(frame, each) for each in range(self.source.depth)]
+        return Windows(_Combined(parts, lambda planes: reduce(project, planes)), self.path)
+
+    def places(self, most: int) -> list[tuple[int, int]]:
+        """Frames and planes from all over it. The golden ratio keeps the two out of step."""
+        count = self.frames * self.depth
+        if count <= most or 1 in (self.frames, self.depth):
+            return [divmod(index, self.depth) for index in evenly_spaced(count, most)]
+        return [(index * self.frames // most, int((0.5 + 0.618 * index) % 1 * self.depth)) for index in range(most)]
+
+    def _calibrated(self, given: Given) -> Raster:
+        """From its busiest planes side by side, so that an empty one is not stretched into noise."""
+        crops, windows = [], self._windows(0, 0)
+        for place in self.places(LOOKED_AT):
+            planes = Planes(windows := self._windows(*place), range(len(windows.channels)))
+            usable = np.ones(planes.overview.shape[:2], bool)
+            middle = survey.busy_places(planes.overview, usable, planes.shape, 3)[1]
+            crops.append(planes.read(window_at(planes.shape, middle, (SURVEYED_SIDE,) * 2)).copy())
+        spreads = np.array(
+            [[cv2.blur(plane.astype(np.float32), (3, 3)).std() for plane in cv2.split(crop)] for crop in crops]
+        )
+        busiest = np.sort(np.argsort(-(spreads / (spreads.max(axis=0) + 1e-9)).sum(axis=1))[:SURVEYED])
+        rows = np.array_split(busiest, 2 - len(busiest) % 2)
+        sheet = np.vstack([np.hstack([crops[index] for index in row]) for row in rows])
+        stored = StoredImage(sheet, windows.channels, windows.pixel_size, windows.bits, windows.unnamed_planes)
+        return raster_of(Windows(stored, self.path), given)
+
+    def plane(self, frame: int, z: int) -> Raster:
+        calibration = replace(self.surveyed.calibration, excluded=np.zeros((1, 1), bool))
+        planes = Planes(self._windows(frame, z), self.surveyed.planes.channels)
+        return Raster(planes, calibration, self.surveyed.markers)
+
+
+class _Blend(Windows):
+    """A plane with a quarter of each of its neighbours, which share its nuclei and not its noise."""
+
+    def __init__(self, rasters: Sequence[Raster]) -> None:
+        vars(self).update(vars(rasters[1].planes.windows))
+        self.rasters = rasters
+
+    def read(self, window: Window, channels: Sequence[int], size: tuple[int, int] | None = None) -> np.ndarray:
+        before, own, after = (each.planes.windows.read(window, channels, size) for each in self.rasters)
+        return np.atleast_3d(cv2.addWeighted(cv2.addWeighted(before, 0.5, after, 0.5, 0), 0.5, own, 0.5, 0))
+
+
+def for_sections(before: Raster, own: Raster, after: Raster) -> Raster:
+    """As a volume's planes are segmented. A root shows the dim nuclei of deep planes as well as the bright ones."""
+    calibration = replace(
+        own.calibration, light=replace(own.calibration.light, is_rooted=own.calibration.light.fluorescent)
+    )
+    return Raster(Planes(_Blend([before, own, after]), own.planes.channels), calibration)
