@@ -1,7 +1,7 @@
 """Domain-adaptive segmentation of biomedical images."""
 
-from uda.api import evaluate, load, measure_labels, predict, study, train
+from uda.api import evaluate, export_model, load, measure_labels, predict, study, train
 from uda.errors import UserError
 
 __version__ = "0.4.0"
-__all__ = ["UserError", "evaluate", "load", "measure_labels", "predict", "study", "train"]
+__all__ = ["UserError", "evaluate", "export_model", "load", "measure_labels", "predict", "study", "train"]

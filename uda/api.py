@@ -9,7 +9,7 @@ from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from uda.errors import UserError, require_training
+from uda.errors import UserError, require_extra, require_training
 
 if TYPE_CHECKING:
     import numpy as np
@@ -131,6 +131,20 @@ def _run_batch(
     specs = [str(inputs)] if isinstance(inputs, str | Path) else list(map(str, inputs))
     folder = OutputFolder(Path(output), format_list(formats), options.settings_key(predictor), overwrite)
     predict_files(predictor, specs, folder, options, Path(data_root) if data_root else None, run)
+
+
+def export_model(model: str | Path, output: str | Path, *, overwrite: bool = False) -> None:
+    """`uda export`: write a dense model as a bioimage.io package, for other programs.
+
+    Args:
+        model: "nuclei", a run folder or its `model.onnx`.
+        output: The .zip file to write.
+        overwrite: Replace that file if it exists.
+    """
+    require_extra("Exporting", ["onnx", "yaml"], "bioimageio")
+    from uda.export.bioimageio import export_package
+
+    export_package(model, Path(output), overwrite)
 
 
 def evaluate(

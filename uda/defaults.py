@@ -94,6 +94,7 @@ DEFAULTS: dict[str, Any] = {
             "MARGIN": 0.7,
             "SOURCE_SHARE": 0.0,  # of its patches, which are the source's own and not rendered
             "SMEARS": 0.0,  # of the others, which are drawn cytology
+            "SHEETS": 0.0,  # and of the rest, which are crowded epithelium
             "ODD_SHAPES": 0.0,  # the share of nuclei that are angular, bent or lobed
         },
     },

@@ -20,6 +20,7 @@ for command in (
     results.predict,
     results.measure,
     results.evaluate,
+    results.export,
     training.study,
     results.report,
 ):

@@ -152,6 +152,18 @@ def evaluate(
         console.print(pooled_table(scores["pooled"]))
 
 
+def export(
+    model: Annotated[str, Argument(help="`nuclei`, a run folder or its model.onnx.")],
+    output: Annotated[Path, Option(metavar="FILE", help="The .zip file to write.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace it if it exists.")] = False,
+) -> None:
+    """Write a model as a bioimage.io package, for other programs."""
+    from uda.console import say
+
+    api.export_model(model, output, overwrite=overwrite)
+    say(f"The package is {output}; its README.md says how to decode its maps")
+
+
 def report(
     runs: list[Path],
     output: Annotated[

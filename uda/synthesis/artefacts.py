@@ -73,8 +73,9 @@ def _red_cells(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray
     if not _has_eosin(density):
         return _darkened(rng, density, labels)
     cells, middle = np.zeros(labels.shape, np.float32), rng.uniform(0, len(labels), 2)
-    for _ in range(rng.integers(2, 16)):
-        centre, width = (middle + rng.normal(0, 25, 2)).tolist(), rng.uniform(14, 26)
+    count = round(log_uniform(rng, (2, 80)))  # up to a bleed
+    for _ in range(count):
+        centre, width = (middle + rng.normal(0, 20 + count / 4, 2)).tolist(), rng.uniform(14, 26)
         shape = (centre, (width, width * rng.uniform(0.4, 1)), rng.uniform(0, 180))
         cv2.ellipse(cells, shape, rng.uniform(0.7, 1.3), cv2.FILLED)
         cv2.circle(cells, np.rint(centre).astype(int).tolist(), int(width / 7), rng.uniform(0.4, 1), cv2.FILLED)
@@ -89,7 +90,8 @@ def _membranes(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray
 
 def _pigment(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
     """Granules of melanin or haemosiderin, which may lie over nuclei."""
-    size, is_pink = len(labels), _has_eosin(density)
+    size, (red, green, blue, _) = len(labels), cv2.mean(density)
+    is_pink = green > max(1.25 * red, blue)  # pale eosin is orange
     grain = log_uniform(rng, (3, 10) if is_pink else (2, 4))
     clumps = rng.uniform(0, 0.8) * is_pink * noise_field(rng, size, (15, 50), 2)
     granules = noise_field(rng, size, (grain, grain), 1.5) + clumps > rng.uniform(1.1, 2.1)
@@ -116,6 +118,29 @@ def _foci(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> 
     inside = labels > 0
     gain = 1 - soft(inside) * rng.uniform(0, 0.5) + soft(spots & inside, rng.uniform(0.6, 1.2)) * rng.uniform(0.5, 2.5)
     return density * cv2.merge([gain.astype(np.float32)] * 3), labels
+
+
+def _basophilic(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
+    """Cytoplasm that takes the nuclear stain too, as in crowded tumour and thick frozen sections."""
+    if labels.max() < 1:
+        return density, labels
+    size, inside = len(labels), labels > 0
+    gap = np.subtract(*(cv2.mean(density, where.view(np.uint8))[:3] for where in (inside, ~inside))).clip(0)
+    near = np.minimum(soft(inside, rng.uniform(6, 14)) * 5, 1) * (1 - soft(inside, 1.0) * rng.uniform(0.7, 1))
+    return density + tinted(
+        near * np.exp(0.25 * noise_field(rng, size, (2, 9), 3)), gap * rng.uniform(0.3, 0.65)
+    ), labels
+
+
+def _few_photons(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
+    """A confocal plane, enlarged: soft nuclei of any brightness, the haze of others, and coarse shot noise."""
+    size, light = len(labels), 1 - np.exp(-density.mean(axis=2))
+    gains = np.r_[0.3, np.exp(rng.uniform(-1.2, 0.2, max(labels.max(), 0)))][labels.clip(0)]
+    glow = soft(soft(labels > 0, 0.5) * (0.5 + light) * gains, rng.uniform(1, 2.5))
+    glow += rng.uniform(0, 0.5) * soft(np.rot90(glow), rng.uniform(7, 14)) + rng.uniform(0, 0.5) * soft(glow, 9)
+    glow += np.sqrt(glow + 0.02) * noise_field(rng, size, (1.5, 4), 1) * rng.uniform(0.03, 0.18)
+    shown = np.minimum(glow.clip(0) * rng.uniform(0.5, 1.2), 1) ** rng.uniform(0.5, 1)
+    return tinted(-np.log1p(-0.99 * shown).astype(np.float32), np.ones(3)), labels
 
 
 def _darkened(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
@@ -172,6 +197,7 @@ def _noise(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) ->
 ARTEFACTS: list[Callable[[np.random.Generator, np.ndarray, np.ndarray], Layers]] = [
     *(_ink, _ink, _fold, _dust, _dust, _red_cells, _red_cells, _membranes, _noise, _noise),
     *(_pigment, _pigment, _vacuoles, _vacuoles, _foci, _foci, _darkened, _darkened, _graphics, _graphics),
+    *(_basophilic, _basophilic, _basophilic, _few_photons, _few_photons, _few_photons, _pigment, _red_cells),
 ]
 # Those that a specimen itself may have, and that hide no nucleus.
 IN_TISSUE = [_red_cells, _pigment, _pigment, _vacuoles, _foci]

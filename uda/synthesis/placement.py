@@ -9,6 +9,8 @@ import numpy as np
 from uda.data.patches import log_uniform, pick, rotation
 from uda.synthesis.stamps import STAMP_DIAMETER
 
+PACKED_DIAMETERS = (16, 36)
+
 
 @dataclass(frozen=True)
 class Population:
@@ -26,6 +28,7 @@ class Layout:
     texture: np.ndarray  # of the source's nuclei
     kinds: np.ndarray  # each label's population, with a spare entry for the background
     discs: list[tuple[np.ndarray, float]]  # each nucleus's centre and diameter
+    cytoplasm: float = 0.0  # how much of a nucleus's stain lies between them
 
 
 def random_population(rng: np.random.Generator, diameters: Sequence[float]) -> Population:
@@ -73,6 +76,37 @@ def place_nuclei(
         placed.append((centre, diameter))
         covered += area
     return Layout(labels, texture, np.array(kinds), placed)
+
+
+def pack_nuclei(rng: np.random.Generator, size: int) -> Layout:
+    """A sheet or a palisade of epithelium, whose nuclei press on one another and lie alike."""
+    diameter, long = rng.uniform(*PACKED_DIAMETERS), np.sqrt(log_uniform(rng, (1.0, 4.0)))
+    to_patch = rotation(rng.uniform(0, np.pi)) * (long, 1 / long) * diameter
+    # Seeds on a shaken honeycomb, in a space where the nuclei are round and 1 wide.
+    reach, pitch = int(size * long / diameter) + 2, rng.uniform(0.85, 1.15)
+    rows, columns = np.mgrid[-reach:reach, -reach:reach].reshape(2, -1)
+    seeds = pitch * (np.c_[columns + rows % 2 / 2, rows * 0.87] + rng.normal(0, rng.uniform(0.1, 0.22), (len(rows), 2)))
+    centres = seeds @ to_patch.T + size / 2
+    across = (centres - size / 2) @ (to_patch[:, 0] / np.linalg.norm(to_patch[:, 0])) + rng.uniform(-0.3, 0.3) * size
+    kept = (np.abs(centres - size / 2).max(axis=1) < size / 2 + diameter) & (rng.random(len(seeds)) < 0.93)
+    kept &= np.abs(across) < rng.uniform(0.2, 0.9) * size
+    labels, nearest = np.zeros((size, size), np.int32), np.ones((size, size), np.float32)
+    discs: list[tuple[np.ndarray, float]] = []
+    for centre in centres[kept]:
+        width = rng.uniform(0.85, 1.25)
+        linear = rotation(rng.normal(0, 0.15)) @ to_patch * width / 2
+        half = np.abs(linear).sum(axis=1) + 1
+        left, top, right, bottom = np.r_[centre - half, centre + half + 1].clip(0, size).astype(int).tolist()
+        y, x = np.mgrid[top:bottom, left:right]
+        # The one in front keeps more of its round outline.
+        depth = np.square((np.dstack([x, y]) - centre) @ np.linalg.inv(linear).T).sum(axis=2)
+        depth = np.where(depth < 1, depth - rng.uniform(0, 0.6), 1)
+        window, won = np.s_[top:bottom, left:right], depth < nearest[top:bottom, left:right]
+        discs.append((centre, diameter * width))
+        labels[window][won], nearest[window][won] = len(discs), depth[won]
+    return Layout(
+        labels, np.zeros((size, size), np.float32), np.zeros(len(discs) + 1, int), discs, rng.uniform(0.05, 0.4)
+    )
 
 
 def _warp(

@@ -13,7 +13,7 @@ from uda.cores import ordered_map
 from uda.data.patches import Patch, by_area, cut, log_uniform, pick, random_window, tidy
 from uda.imaging.stains import from_optical_density, optical_density
 from uda.synthesis.backgrounds import Background, unguided_background
-from uda.synthesis.placement import Layout, place_nuclei, random_population
+from uda.synthesis.placement import Layout, pack_nuclei, place_nuclei, random_population
 from uda.synthesis.restaining import browned, varied
 from uda.synthesis.smears import drawn_smear
 from uda.synthesis.stamps import cut_stamps, invented_stamps, with_odd_shapes
@@ -70,7 +70,10 @@ class StainRenderer(Synthesizer):
         tissue = cut(background.pixels, window, size)
         populations = [random_population(rng, self.settings.DIAMETERS) for _ in range(POPULATIONS)]
         coverage = log_uniform(rng, self.settings.COVERAGE)
-        layout = place_nuclei(rng, self.stamps, populations, size, coverage)
+        if self.settings.SHEETS and rng.random() < self.settings.SHEETS:
+            layout = pack_nuclei(rng, size)
+        else:
+            layout = place_nuclei(rng, self.stamps, populations, size, coverage)
         layout = replace(layout, labels=self._dent(rng, layout.labels))
         patch = Patch(self._stain(rng, tissue, background, layout), tidy(layout.labels))
         return tissue, patch if background.brown is None else browned(rng, patch, varied(rng, background.brown))
@@ -100,6 +103,8 @@ class StainRenderer(Synthesizer):
         palest, darkest = np.log(self.settings.DARKNESS)
         darkness = np.exp(trait(palest, darkest, 0.15))
         rim_gain, grain = variety * trait(-0.2, 0.25, 0.08) + 0.2 * hollow, trait(0.04, 0.22, 0.03) + 0.5 * hollow
+        if layout.cytoplasm:  # only their membranes tell packed nuclei apart
+            darkness, rim_gain = np.minimum(darkness, 1.2), rim_gain + np.float32(rng.uniform(0.15, 0.6))
         nucleoli = _nucleoli(rng, layout, variety * (trait(-0.6, 0.8, 0.3) + hollow).clip(0, 1.4))
 
         inside = labels > 0
@@ -122,6 +127,9 @@ class StainRenderer(Synthesizer):
         # People outline a nucleus just outside its stain.
         edge = cover**self.settings.MARGIN
         cytoplasm = cv2.GaussianBlur(inside, (0, 0), rng.uniform(4, 9)) * (1 - cover) * max(0, rng.uniform(-0.4, 0.6))
+        if layout.cytoplasm:
+            sheet = cv2.GaussianBlur(inside, (0, 0), 12).clip(0, 0.4) / 0.4 * (1 - cover) * np.float32(layout.cytoplasm)
+            cytoplasm = sheet * np.exp(0.25 * self._noise(rng, len(inside), range(1, 4)))
         amount, displaced = amount * edge + cytoplasm, displaced * edge + cytoplasm / 2
         density = optical_density(tissue)
         colour = background.nuclear_density * np.exp(rng.normal(0, 0.05, 3)).astype(np.float32)
