@@ -9,6 +9,7 @@ import typer
 import uda
 from uda.datasets.named import root_folder
 from uda.imaging.readers import read_stored
+from uda.measure.doubts import BROWN_OUTSIDE
 from uda.objects.labels import read_labels
 from uda.results.models import Model
 
@@ -42,7 +43,7 @@ def split_brown_nuclei(model: Model, folder: Path) -> None:
 
 def brown_outside(model: Model, folder: Path) -> None:
     results = {path.stem: model.segment(path) for path in sorted(folder.iterdir())}
-    warned = [name for name, result in results.items() if result.tally.is_brown_outside]
+    warned = [name for name, result in results.items() if BROWN_OUTSIDE in result.warnings]
     shares = {name: result.summary().get("percent_positive", [np.nan])[0] for name, result in results.items()}
     others = ", ".join(f"{name} {share:.0f}%" for name, share in shares.items() if name not in warned)
     name = folder.relative_to(root_folder("", None))

@@ -87,7 +87,8 @@ def match_marks(
         size = (sample.image and open_source(sample.image).pixel_size) or pixel_size
         pairs = matched(sides[0].places, sides[1].places, within or (WITHIN_MICRONS / size if size else WITHIN_PIXELS))
         true, pred = (np.array([index[name.casefold()] for name in side.names], int) for side in sides)
-        tables.append(confusion_of(*paired_classes(true, pred, pairs), len(names)))
+        true, pred = paired_classes(true, pred, pairs)
+        tables.append(confusion_of(true, pred, len(names)))
     total = np.sum(tables, axis=0)
     pooled: dict[str, Any] = detection_scores(total)
     if has_classes:

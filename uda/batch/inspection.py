@@ -17,7 +17,7 @@ from uda.errors import UserError, raise_problems
 from uda.evaluation.omissions import omissions
 from uda.imaging.calibration import Given
 from uda.imaging.images import LARGEST_UNSTREAMED_PIXELS, resize_labels, write_picture
-from uda.imaging.rasters import open_raster
+from uda.imaging.stacks import open_planes
 from uda.imaging.stains import BRIGHTFIELD
 from uda.objects.overlays import outlined
 from uda.report.sheets import contact_sheet
@@ -73,7 +73,7 @@ def _draw(dataset: Dataset, given: Given, task: Task, path: Path) -> None:
         sample = dataset.samples[index]
         assert sample.image
         with suppress(UserError):  # it is among the problems already
-            raster = raster_in(sample, open_raster(sample.image, given))
+            raster = raster_in(sample, open_planes(sample.image, given, 1)[0])
             picture = raster.thumbnail(2 * SIDE)
             if sample.mask and not raster.streams:
                 labels = labels_of(sample, raster.shape, task.read_labels)

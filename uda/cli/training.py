@@ -1,7 +1,7 @@
 """Commands that train or make training data."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -62,7 +62,8 @@ def train(
     shared_stages: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
     """Train a model for the target, which needs no labels; or, with --classes, a classifier of nuclei."""
-    api.train(**locals() | {"settings": as_pairs(settings)})
+    options: dict[str, Any] = locals() | {"settings": as_pairs(settings)}
+    api.train(**options)
 
 
 def synthesize(

@@ -17,12 +17,13 @@ from uda.imaging.calibration import Calibration, Given
 from uda.imaging.evidence import likely_nuclei
 from uda.imaging.images import Window, resize, resize_labels
 from uda.imaging.rasters import Raster, open_raster
+from uda.imaging.stacks import open_planes
 from uda.imaging.tissue import stained
 from uda.io.reading import reading as reading_file
 from uda.objects.masks import IGNORE, grow, median_diameter
 
 CACHE_BYTES = 3 * 2**30
-TILE = 512
+TILE, MOST_PLANES = 512, 24
 LEAST_NUCLEUS = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
 
 
@@ -48,12 +49,14 @@ class Reading:
         )
 
     def open(self, path: Path) -> tuple[Raster, float]:
-        raster = open_raster(path, self.given)
+        return (raster := open_raster(path, self.given)), self.zoom_for(path, raster)
+
+    def zoom_for(self, path: Path, raster: Raster) -> float:
         if self.zoom_of:
             with reading_file(path):
-                return raster, self.zoom_of(raster.calibration)
+                return self.zoom_of(raster.calibration)
         ratio = raster.pixel_size / self.pixel_size if raster.pixel_size and self.pixel_size else 1.0
-        return raster, self.zoom * (1.0 if abs(ratio - 1) < 0.05 else ratio)
+        return self.zoom * (1.0 if abs(ratio - 1) < 0.05 else ratio)
 
     def shown(self, raster: Raster, pixels: np.ndarray) -> np.ndarray:
         pixels = resize(pixels, self.square, self.square) if self.square else pixels
@@ -115,22 +118,29 @@ def load_unlabelled(images: ImageSet, reading: Reading, most_pixels: int) -> lis
     paths = [images.images[index] for index in rng.permutation(len(images.images))[:most_files]]
     patches: list[Patch] = []
     for remaining, path in zip(range(len(paths), 0, -1), paths, strict=True):
-        raster, zoom = reading.open(path)
         share = most_pixels // remaining
-        if reading.square or raster.shape[0] * raster.shape[1] * zoom**2 <= min(share, (4 * TILE) ** 2):
-            parts = {(0, 0, *raster.shape): raster.whole(zoom)}
-        else:
-            parts = _tissue_tiles(raster, zoom, share, rng)
-        parts = {
-            window: reading.shown(raster, part)
-            for window, part in parts.items()
-            if reading.square or stained(part).any()
-        }
-        patches += [Patch(part, None, raster.calibration.stains, (path, window)) for window, part in parts.items()]
-        most_pixels -= sum(part.size // 3 for part in parts.values())
+        planes = open_planes(path, reading.given, int(np.clip(share // (TILE // 2) ** 2, 1, MOST_PLANES)))
+        zoom = reading.zoom_for(path, planes[0])
+        for raster in planes:
+            parts = _parts(raster, zoom, reading, share // len(planes), rng)
+            stains = raster.calibration.stains
+            patches += [Patch(part, None, stains, (path, window)) for window, part in parts.items()]
+            most_pixels -= sum(part.size // 3 for part in parts.values())
     if not patches:
         raise UserError(f"The images of {images.name} are blank. Give images or slides that show tissue.")
     return patches
+
+
+def _parts(
+    raster: Raster, zoom: float, reading: Reading, share: int, rng: np.random.Generator
+) -> dict[Window, np.ndarray]:
+    if reading.square or raster.shape[0] * raster.shape[1] * zoom**2 <= min(share, (4 * TILE) ** 2):
+        parts = {(0, 0, *raster.shape): raster.whole(zoom)}
+    else:
+        parts = _tissue_tiles(raster, zoom, share, rng)
+    return {
+        window: reading.shown(raster, part) for window, part in parts.items() if reading.square or stained(part).any()
+    }
 
 
 def _tissue_tiles(raster: Raster, zoom: float, most_pixels: int, rng: np.random.Generator) -> dict[Window, np.ndarray]:

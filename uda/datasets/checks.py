@@ -15,6 +15,7 @@ from uda.errors import UserError
 from uda.imaging.calibration import Given
 from uda.imaging.images import RGB
 from uda.imaging.rasters import NOTHING_GIVEN, Raster, open_raster
+from uda.imaging.stacks import open_planes
 from uda.imaging.stains import modality_for
 from uda.io.reading import check_size
 from uda.provenance.digests import file_digest
@@ -52,7 +53,8 @@ def inventory(dataset: Dataset, read_labels: LabelReader | None, given: Given = 
     labelled = read_labels is not None
     found = Inventory(problems=list(dataset.problems) if labelled else [])
     digest, hashed = hashlib.sha256(), set()
-    opened = lru_cache(1)(open_raster)  # an image's fields come one after another
+    # An image's fields come one after another. Only an unlabelled image may be a stack.
+    opened = lru_cache(1)(open_raster if labelled else lambda path, given: open_planes(path, given, 1)[0])
     for sample in track(dataset.samples, f"Checking {dataset.name}"):
         shape = None
         try:

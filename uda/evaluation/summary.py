@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import pandas as pd
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from uda.datasets.samples import Sample
@@ -64,8 +64,8 @@ def pooled_table(pooled: Mapping) -> Table:
     if "f1" not in pooled:
         return Table(title, box=None, pad_edge=False)
     title += f", mean class F1 {pooled['mean_f1']:.3f}, accuracy on the matched ones {pooled['accuracy']:.3f}"
-    called = (Text(f"called {name}") for name in pooled["names"])
-    table = Table("class", "f1", "hover_f1", *called, "missed", "false", title=title, box=None, pad_edge=False)  # type: ignore[arg-type]
+    called = (Column(Text(f"called {name}")) for name in pooled["names"])
+    table = Table("class", "f1", "hover_f1", *called, "missed", "false", title=title, box=None, pad_edge=False)
     for name, counts, false in zip(pooled["names"], pooled["confusion"], pooled["confusion"][-1], strict=False):
         if name in pooled["f1"]:
             table.add_row(

@@ -27,7 +27,7 @@ SPEC_VERSION, TEST_SIDE = "0.5.5", 256
 CARD, TEST_INPUT, TEST_OUTPUT = "README.md", "test_input.npy", "test_output.npy"
 DARKEST, BRIGHTEST = 1.0, 99.9  # percentiles of fluorescence
 LIGHTING = {
-    "balanced": "The graph divides each channel by its white, the 99.5th percentile, so show it some glass or pale tissue.",
+    "balanced": "The graph divides each channel by its 99.5th percentile, so show it some glass or pale tissue.",
     "stored": "Its colours are taken as they are.",
     "glowing": "Give the nuclear channel three times over. The package's preprocessing stretches it from percentile "
     f"{DARKEST:g} to {BRIGHTEST:g}, and turns it dark on white.",

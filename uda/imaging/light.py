@@ -34,10 +34,15 @@ class Light:
 
     def scale(self, pixels: np.ndarray) -> np.ndarray:
         """The same of each pixel alone, with no smoothing."""
-        if pixels.dtype == np.uint8:
-            shown = pixels if (set(self.clear), self.full) == ({255}, 0) else cv2.LUT(pixels, self._table)
-        else:
+        if pixels.dtype != np.uint8:
             shown = self._scaled(pixels.astype(np.float32, copy=False))
+        elif len(self.clear) == 1:
+            shown = cv2.LUT(pixels, self._table)
+        elif set(self.clear) == {255}:
+            shown = pixels
+        else:  # three times as fast as a table of three channels
+            planes = zip(cv2.split(pixels), self.clear, strict=True)
+            shown = cv2.merge([cv2.convertScaleAbs(plane, alpha=255 / white) for plane, white in planes])
         return np.ascontiguousarray(shown) if len(self.clear) == 3 else cv2.cvtColor(shown, cv2.COLOR_GRAY2RGB)
 
     def as_seen(self, pixels: np.ndarray) -> np.ndarray:
@@ -56,7 +61,7 @@ class Light:
 
     @cached_property
     def _table(self) -> np.ndarray:
-        return self._scaled(np.arange(256, dtype=np.float32).repeat(len(self.clear)).reshape(256, 1, -1))
+        return self._scaled(np.arange(256, dtype=np.float32)[:, None])
 
 
 def ceiling_of(pixels: np.ndarray, bits: int | None = None) -> float:

@@ -9,12 +9,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from uda.datasets.samples import evenly_spaced
 from uda.errors import UserError
 from uda.imaging import survey
 from uda.imaging.calibration import Given
 from uda.imaging.images import GREY, RGB, Source, StoredImage, Window, chosen
 from uda.imaging.rasters import Raster, raster_of
+from uda.imaging.readers import open_source
 from uda.imaging.readers.contents import checked_axes
 from uda.imaging.windows import Planes, Windows, window_at
 
@@ -34,11 +34,8 @@ class ArraySource(Source):
         self.channels = GREY if count == 1 else RGB if count == 3 and axes[-1] == "C" else tuple(map(str, range(count)))
 
     def read(self, level: int, window: Window, channels: Sequence[int]) -> np.ndarray:
-        place = {"T": self.frame, "Z": self.z}
-        pixels, left = (
-            np.asarray(self.array[tuple(place.get(axis, slice(None)) for axis in self.axes)]),
-            self.axes.translate({84: None, 90: None}),
-        )
+        place, left = {"T": self.frame, "Z": self.z}, [axis for axis in self.axes if axis in "CYX"]
+        pixels = np.asarray(self.array[tuple(place.get(axis, slice(None)) for axis in self.axes)])
         return chosen(np.atleast_3d(pixels.transpose([left.index(axis) for axis in "YXC" if axis in left])), channels)
 
 
@@ -78,7 +75,10 @@ class Stack:
         """Frames and planes from all over it. The golden ratio keeps the two out of step."""
         count = self.frames * self.depth
         if count <= most or 1 in (self.frames, self.depth):
-            return [divmod(index, self.depth) for index in evenly_spaced(count, most)]
+            return [
+                divmod((2 * index + 1) * count // (2 * min(count, most)), self.depth)
+                for index in range(min(count, most))
+            ]
         return [(index * self.frames // most, int((0.5 + 0.618 * index) % 1 * self.depth)) for index in range(most)]
 
     def _calibrated(self, given: Given) -> Raster:
@@ -122,3 +122,11 @@ def for_sections(before: Raster, own: Raster, after: Raster) -> Raster:
         own.calibration, light=replace(own.calibration.light, is_rooted=own.calibration.light.fluorescent)
     )
     return Raster(Planes(_Blend([before, own, after]), own.planes.channels), calibration)
+
+
+def open_planes(path: Path, given: Given, most: int) -> list[Raster]:
+    """An image; or up to so many planes of a stack, from all over it."""
+    if not is_stack(source := open_source(path, allow_stack=True)):
+        return [raster_of(Windows(source, path), given)]
+    stack = Stack(source, path, given)
+    return [stack.plane(*place) for place in stack.places(most)]

@@ -49,9 +49,9 @@ def input_digest(path: Path, channel_files: ChannelFiles) -> str:
 
 
 def pixel_digest(path: Path) -> str:
-    """The same for an image in any lossless format. A slide is known only by its file."""
-    source = open_source(path)
-    if source.streams:
+    """The same for an image in any lossless format. A slide or a stack is known only by its file."""
+    source = open_source(path, allow_stack=True)
+    if source.streams or source.frames * source.depth > 1:
         return quick_digest(path)
     with reading(path):
         pixels = source.whole().pixels

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -122,7 +122,7 @@ class StackSegmentation(Segmentation):
             )
             for rows in self._found(held) if self._kept is None else self._kept:
                 for take in tables * self._is_tabled(rows) + outlines * isinstance(rows, Rows):
-                    take(rows)
+                    take(cast(Rows, rows))
             for kind in paths.keys() & self._labels.keys():
                 self._labels[kind].write(paths[kind], self.raster.pixel_size, self.z_spacing)
         for kind in paths.keys() & PICTURES:

@@ -1,5 +1,8 @@
 """From the dense model's maps to objects, in a few passes over the image."""
 
+import math
+from itertools import product
+
 import cv2
 import numpy as np
 
@@ -18,7 +21,12 @@ LEAST_PEAK = 0.3  # about four votes in one place
 FARTHEST_VOTE = 8
 DEEPEST_DIP = 0.97  # of the weaker object's score; centredness is lower all along a true border
 LEAST_LEAD = 0.7  # of an object's mean foreground logit over the cut, which is twice the odds
+LOGIT_STEPS = 16  # to a unit, when the foreground is enlarged in 8 bits
 NEIGHBOURS = np.ones((3, 3), np.uint8)
+_STEPS = np.array(
+    sorted(product(range(1 - FARTHEST_VOTE, FARTHEST_VOTE), repeat=2), key=lambda step: math.hypot(*step))
+)
+_RINGS = np.split(_STEPS, np.searchsorted(np.hypot(*_STEPS.T), (1.5, 3.5, FARTHEST_VOTE)))[:-1]
 
 
 def decode(maps: np.ndarray, mask_threshold: float, size: tuple[int, int], scale: tuple[float, float]) -> Objects:
@@ -33,11 +41,10 @@ def decode(maps: np.ndarray, mask_threshold: float, size: tuple[int, int], scale
         votes = landing[votes]
     tally = np.bincount(votes, minlength=landing.size).astype(np.float32).reshape(shape)
     tally = cv2.GaussianBlur(tally, (0, 0), VOTE_BLUR, borderType=cv2.BORDER_CONSTANT)
-    not_peak = tally < np.maximum(cv2.dilate(tally, PEAK_AREA), LEAST_PEAK)
-    if not_peak.all():
+    is_peak = tally >= np.maximum(cv2.dilate(tally, PEAK_AREA), LEAST_PEAK)
+    if not is_peak.any():
         return Objects(np.zeros(size, np.int32), np.empty(0, np.float32))
-    distance, nearest = cv2.distanceTransformWithLabels(not_peak.view(np.uint8), cv2.DIST_L2, 3)
-    owners = nearest.ravel()[votes] * (distance.ravel()[votes] < FARTHEST_VOTE)
+    owners = _nearest_peaks(is_peak, votes)
     sites = np.zeros(shape, np.uint16 if owners.max() < 2**16 else np.float32)
     sites.ravel()[voters] = owners
     scores = np.zeros(owners.max() + 1, np.float32)
@@ -51,13 +58,37 @@ def decode(maps: np.ndarray, mask_threshold: float, size: tuple[int, int], scale
     sites.ravel()[voters] = owners
     sites = cv2.dilate(sites, NEIGHBOURS)
     sites.ravel()[voters] = owners
-    labels, foreground = (
+    lead = cv2.addWeighted(
+        maps[FOREGROUND], LOGIT_STEPS, maps[FOREGROUND], 0, 127.5 - LOGIT_STEPS * cut, dtype=cv2.CV_8U
+    )
+    # At a whole scale the two give the same, and the plain one is faster.
+    nearest = cv2.INTER_NEAREST if scale == (STRIDE, STRIDE) else cv2.INTER_NEAREST_EXACT
+    labels, lead = (
         cv2.resize(plane, None, fx=scale[1], fy=scale[0], interpolation=method)[: size[0], : size[1]]
-        for plane, method in ((sites, cv2.INTER_NEAREST_EXACT), (maps[FOREGROUND], cv2.INTER_LINEAR))
+        for plane, method in ((sites, nearest), (lead, cv2.INTER_LINEAR_EXACT))
     )
     # Between two objects a median takes the one with more of the pixels round about, which smooths their border.
-    labels = cv2.medianBlur(labels, 3) * (foreground > cut)
+    labels = cv2.copyTo(cv2.medianBlur(labels, 3), lead & 128)
     return Objects(labels if labels.dtype == np.uint16 else labels.astype(np.int32), scores[1:])
+
+
+def _nearest_peaks(is_peak: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """For each vote, its peak's number, or 0. Nearly all land beside one, so few are left for the wider searches."""
+    width, places = is_peak.shape[1] + 2 * FARTHEST_VOTE, np.flatnonzero(is_peak)
+    peaks = np.zeros((len(is_peak) + 2 * FARTHEST_VOTE) * width, np.int32)
+
+    def padded(flat: np.ndarray) -> np.ndarray:
+        return flat + flat // is_peak.shape[1] * (2 * FARTHEST_VOTE) + FARTHEST_VOTE * (width + 1)
+
+    peaks[padded(places)] = np.arange(1, len(places) + 1)
+    found = np.zeros(is_peak.size, np.int32)
+    found[votes] = 1
+    left = np.flatnonzero(found.astype(bool))
+    for ring in _RINGS:
+        seen = peaks.take(padded(left)[:, None] + ring @ (width, 1))
+        found[left] = nearest = seen[np.arange(len(left)), (seen > 0).argmax(axis=1)]
+        left = left[nearest == 0]
+    return found.take(votes)
 
 
 def _joined(sites: np.ndarray, voters: np.ndarray, centredness: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from uda.measure.scoring import COMPARTMENTS
 from uda.objects.annotations.geometry import ellipse
 from uda.results.corrections import write_corrections
 
+STACKS = {"z": "Z", "time": "T"}  # what a layer's third dimension may be
 PIXEL_SIZE = {"label": "µm a pixel (0: unknown)", "min": 0, "max": 8, "step": 0.001}
 
 
@@ -26,6 +27,8 @@ PIXEL_SIZE = {"label": "µm a pixel (0: unknown)", "min": 0, "max": 8, "step": 0
     positive={"tooltip": "For IHC: the least DAB that is positive, or three for grades, as 0.2,0.4,0.6"},
     positive_in={"choices": ("auto", *COMPARTMENTS)},
     cells={"tooltip": "How far a cell may reach: 5 in µm, or 12px. Empty for none"},
+    classes={"tooltip": "he, or a run of `uda train --classes`. Empty for none"},
+    stack={"label": "a stack is", "choices": tuple(STACKS)},
 )
 def find_nuclei(
     viewer: Viewer,
@@ -35,14 +38,25 @@ def find_nuclei(
     positive: str = "",
     positive_in: str = "auto",
     cells: str = "",
+    classes: str = "",
+    stack: str = "z",
 ) -> None:
-    """The table is the new layer's features. IHC is coloured by grade."""
+    """The table is the new layer's features. Nuclei are coloured by class or grade."""
     name, placement = image.name, {"scale": image.scale, "translate": image.translate}
+
+    if image.ndim > 4:
+        raise uda.UserError(f"{name} has {image.ndim} dimensions. Split it, and choose the layer of the nuclear stain.")
+    axes = {2: None, 3: f"{STACKS[stack]}YX", 4: "TZYX"}[image.ndim]
+    # A layer's scale has no unit, but it does say how the planes' spacing compares with the pixels'.
+    z_spacing = pixel_size * image.scale[-3] / image.scale[-1] if axes and len(set(image.scale)) > 1 else None
 
     def work() -> tuple[list[dict], list[str]]:
         result = uda.load(model).segment(
-            _pixels(image),
+            (image.data[0] if image.multiscale else image.data) if axes else _pixels(image),
             pixel_size or None,
+            axes=axes and axes + "C" * image.rgb,
+            z_spacing=z_spacing or None,
+            classes=classes or None,
             positive=positive or None,
             positive_in=None if positive_in == "auto" else positive_in,
             cells=cells or None,
@@ -50,7 +64,9 @@ def find_nuclei(
         )
         table = result.table().rename(columns={"id": "index"})
         shared: dict = {"features": table}
-        if "positive" in table:
+        if "frame" in table:  # ids begin again in each frame, so a row is no label's alone
+            shared = {}
+        elif "positive" in table or "class" in table:
             colours = dict(zip(table["index"].tolist(), result.colours() / 255, strict=True))
             # What is drawn later has no grade.
             shared["colormap"] = DirectLabelColormap(color_dict=colours | {0: "transparent", None: "lime"})
@@ -85,7 +101,7 @@ def save_corrections(
 
 def _pixels(layer: Image) -> np.ndarray:
     if layer.ndim != 2:
-        raise uda.UserError(f"{layer.name} is a stack. Split it, and choose the layer of the nuclear stain.")
+        raise uda.UserError(f"{layer.name} is a stack. Corrections are of one plane; split it off.")
     data = layer.data[0] if layer.multiscale else layer.data
     check_size(*data.shape[:2])
     return np.asarray(data)

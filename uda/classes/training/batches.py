@@ -43,9 +43,9 @@ class Pool:
     def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, Field, np.ndarray, np.ndarray]:
         """A patch, its field, and the indices and places of the nuclei in it."""
         nuclei, chances = self.anchors
-        index, nucleus = nuclei[min(np.searchsorted(chances, rng.random()), len(nuclei) - 1)]
+        index, nucleus = nuclei[min(int(np.searchsorted(chances, rng.random())), len(nuclei) - 1)]
         field, scale = self.fields[index], log_uniform(rng, SCALES)
-        linear = scale * rotation(rng.uniform(0, 2 * np.pi)) * (rng.choice([-1, 1]), 1)
+        linear = scale * rotation(rng.uniform(0, 2 * np.pi)) * np.array([rng.choice([-1, 1]), 1])
         shift = SIDE * rng.uniform(0.3, 0.7, 2) - linear @ field.places[nucleus]
         to_patch = np.c_[linear, shift + linear.sum(axis=1) / 2 - 0.5]  # OpenCV counts from the middles of pixels
         pixels = cv2.warpAffine(field.pixels, to_patch, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT)

@@ -43,7 +43,7 @@ class Recipe:
     seed: int = 0
 
     def changed(self, settings: Mapping[str, Any]) -> "Recipe":
-        known, changes = asdict(self), {}
+        known, changes = asdict(self), dict[str, Any]()
         for key, value in settings.items():
             if (name := key.lower()) not in known:
                 raise unknown_name("setting of a classifier", key, map(str.upper, known))

@@ -15,7 +15,7 @@ from uda.errors import UserError
 from uda.imaging.images import Window
 from uda.io.reading import check_size
 
-STRIP_CACHE_BYTES = 2**29
+STRIP_CACHE_BYTES, TILE_CACHE_BYTES = 2**29, 2**26
 CUT_OFF = "it holds fewer pixels than its header claims. Copy or export it again."
 
 
@@ -60,8 +60,9 @@ class WindowReader:
         if len(page.dataoffsets) < rows * columns or (page.is_contiguous and page.nbytes > tiff.filehandle.size):
             check_size(page.imagelength, page.imagewidth)
             raise UserError(CUT_OFF)
-        # A strip serves a whole row of windows, so it is kept.
-        self._decode = lru_cache(0 if page.is_tiled else STRIP_CACHE_BYTES // strip_bytes)(partial(_decode, self._lock))
+        # A strip serves a whole row of windows, and a tile those that overlap on it, so they are kept.
+        kept = (TILE_CACHE_BYTES if page.is_tiled else STRIP_CACHE_BYTES) // strip_bytes
+        self._decode = lru_cache(kept)(partial(_decode, self._lock))
 
     def read(self, series: TiffPageSeries, window: Window, samples: Sequence[int]) -> np.ndarray:
         """(H, W, len(samples)), whether they lie side by side, in planes of one page, or in pages of their own.
