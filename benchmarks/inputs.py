@@ -1,4 +1,4 @@
-"""Inputs for the benchmarks, made from Kumar's training images."""
+"""Inputs for the benchmarks, made from the training images of Kumar and BBBC039."""
 
 from functools import cache
 from pathlib import Path
@@ -19,6 +19,14 @@ def kumar_image(index: int = 1) -> tuple[np.ndarray, np.ndarray]:
     sample = find_dataset("kumar:train").samples[index]
     assert sample.image and sample.mask
     return read_stored(sample.image).pixels, read_labels(sample.mask)
+
+
+def glowing_planes(depth: int) -> np.ndarray:
+    """A z-stack of 512² px: BBBC039's fields in turn, each fading in and out over ten planes."""
+    samples, rng = find_dataset("bbbc039:train").samples, np.random.default_rng(0)
+    fields = [read_stored(each.image).pixels[:512, :512, 0] for each in samples[: -(-depth // 10)] if each.image]
+    glow = (fields[z // 10] * np.sin((z % 10 + 0.5) * np.pi / 10) for z in range(depth))
+    return np.array([(100 + rng.poisson(each)).astype(np.uint16) for each in glow])
 
 
 def scored_pair(across: int, down: int) -> list[np.ndarray]:

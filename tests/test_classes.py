@@ -16,10 +16,10 @@ from scipy.spatial import KDTree
 from slide_writer import write_slide
 
 import uda
-from uda.classes.lens import Lens
-from uda.classes.marks import Marks
-from uda.classes.training.fields import fields_of
+from uda.batch.marks import Marks
+from uda.classes.fields import fields_of
 from uda.imaging.rasters import open_raster
+from uda.measure.lens import Lens
 
 FORMULA = "=small<b>"  # a name that must stay text
 

@@ -19,16 +19,11 @@ THRESHOLDS, HOT = "0.2,0.4,0.6", (560, 480)
 
 @pytest.fixture(scope="module", params=["apart", "touching"])
 def tissue(request):
-    """960 cells at 20×, with glass beside them. Most of those near HOT are positive.
-
-    Cells that touch share their membranes, so they have their grades in patches, as clones do.
-    """
-    reach, patch = (11, 26) if request.param == "apart" else (40, 130)
-    nuclei, cells, centres = sheet(0, (780, 840), 26, reach)
-    patches, index = np.unique(centres // patch, axis=0, return_inverse=True)
-    rng, is_hot = np.random.default_rng(0), np.hypot(*((patches + 0.5) * patch - HOT).T) < 330
-    grades = rng.integers(1, 4, len(patches)) * (rng.random(len(patches)) < np.where(is_hot, 0.85, 0.15))
-    return *(np.pad(each, ((0, 0), (0, 120))) for each in (nuclei, cells)), centres, grades[index]
+    """960 cells at 20×, with glass beside them. Most of those near HOT are positive."""
+    nuclei, cells, centres = sheet(0, (780, 840), 26, 11 if request.param == "apart" else 40)
+    rng, is_hot = np.random.default_rng(0), np.hypot(*(centres - HOT).T) < 330
+    grades = rng.integers(1, 4, len(centres)) * (rng.random(len(centres)) < np.where(is_hot, 0.85, 0.15))
+    return *(np.pad(each, ((0, 0), (0, 120))) for each in (nuclei, cells)), centres, grades
 
 
 @pytest.mark.parametrize("lamp", LAMPS)
@@ -43,7 +38,7 @@ def test_known_grades_give_their_h_score_and_hot_spot_under_any_lamp(tissue, tmp
     hottest = (grades > 0)[KDTree(centres).query(centres, 500)[1]].mean(axis=1).max()
     assert row["h_score"] == pytest.approx(100 * grades.mean(), abs=10)
     assert row["hotspot_percent_positive"] == pytest.approx(100 * hottest, abs=4)
-    assert np.mean(table["grade"] == grades) > 0.8
+    assert np.mean(table["grade"] == grades) > 0.9
     assert pd.isna(row["warning"])
 
 

@@ -8,8 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import uda
-from uda.classes.marks import mark_files, read_marks
-from uda.classes.training.fields import UNMARKED, fields_of
+from uda.batch.marks import mark_files, read_marks
+from uda.classes.fields import UNMARKED, fields_of
 from uda.datasets.named import find_dataset
 from uda.evaluation.classes import matched
 from uda.imaging.rasters import open_raster

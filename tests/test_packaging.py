@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 # A package may import those before it, in its own wing or in the first.
 USING = ["io", "imaging", "objects", "provenance", "datasets", "segment", "measure", "export", "results"]
 USING += ["evaluation", "tasks", "report", "batch"]
-TRAINING = ["config", "layers", "data", "synthesis", "modeling", "trained", "engine", "pipeline", "studies"]
+TRAINING = ["config", "layers", "data", "synthesis", "modeling", "trained", "engine", "pipeline", "classes", "studies"]
 SHARED = ["errors", "console", "cores", "memory"]
 ON_DETECTRON2 = ("uda/modeling/detectron/", "uda/trained/detectron.py")
 

@@ -54,7 +54,7 @@ def test_a_z_stack_gives_nuclei_in_3d_with_their_volumes(cli, spheres, tmp_path)
     assert not found[28:].any()
     table, ids = pd.read_csv(tmp_path / "out/a.csv"), np.arange(1, 6)
     assert table["volume"].tolist() == np.bincount(found.ravel())[1:].tolist()
-    assert table["volume_um3"].to_numpy() == pytest.approx(4 / 3 * np.pi * RADIUS**3, rel=0.3)
+    assert table["volume_um3"].to_numpy() == pytest.approx(4 / 3 * np.pi * RADIUS**3, rel=0.2)
     centres = (np.array(center_of_mass(found > 0, found, ids)) + 0.5) * (STEP, PIXEL, PIXEL)
     assert table[["z_um", "y_um", "x_um"]].to_numpy() == pytest.approx(centres, abs=1e-3)
     assert table["intensity"].to_numpy() == pytest.approx(mean(pixels, found, ids), rel=1e-5)
@@ -169,6 +169,11 @@ def test_a_film_of_volumes_and_an_empty_stack(model, spheres):
     assert (result.labels().shape, set(result.table()["frame"])) == ((2, *empty.shape), {1})
     nothing = model.segment(empty, PIXEL, axes="ZYX")
     assert (len(nothing), len(nothing.table()), nothing.labels().any()) == (0, 0, False)
+
+
+def test_a_grainy_stack_is_denoised(model, spheres):
+    result = model.segment(np.uint16(100 + np.random.default_rng(0).poisson(spheres[0] / 120 - 0.8)), PIXEL, axes="ZYX")
+    assert (result.stack.is_grainy, len(result), aji(spheres[1], result.labels()) > 0.7) == (True, 5, True)
 
 
 def test_a_waist_parts_two_nuclei_and_glare_is_none():

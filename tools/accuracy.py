@@ -113,7 +113,21 @@ def one_crop(model: str, output: Path) -> None:
     print(f"one crop: {aji(output / 'run', prepared('kumar', output / 'kumar'), output / 'test')}", flush=True)
 
 
-OTHERS = {"corrections": corrections, "one-crop": one_crop, "invariance": lambda model, _: print_invariance(model)}
+def volumes(model: str, output: Path) -> None:
+    data = root_folder("embryo", None)
+    uda.predict(model, data, output)
+    scores = uda.evaluate(data, output)
+    print(
+        f"embryo: {scores['mean']['aji']:.3f}; " + ", ".join(f"{each['aji']:.3f}" for each in scores["images"].values())
+    )
+
+
+OTHERS = {
+    "corrections": corrections,
+    "one-crop": one_crop,
+    "embryo": volumes,
+    "invariance": lambda model, _: print_invariance(model),
+}
 
 
 def main(
@@ -122,7 +136,7 @@ def main(
     only: Annotated[list[str] | None, typer.Argument(help="The sets to score; else all.")] = None,
     adapt: bool = True,
 ) -> None:
-    for name in only or [*COPIES, *FOLDERS, "invariance", *["corrections", "one-crop"] * adapt]:
+    for name in only or [*COPIES, *FOLDERS, "embryo", "invariance", *["corrections", "one-crop"] * adapt]:
         folder = output / name
         if name in OTHERS:
             OTHERS[name](model, folder)

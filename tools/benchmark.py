@@ -20,6 +20,7 @@ ONE_CORE = (1, 1)
 def using_rows(model: str) -> dict[str, Row]:
     array, scoring = partial(using.array, model), using.scoring
     images, slide = partial(using.images_command, model), partial(using.slide_command, model)
+    stack = partial(using.stack_command, model)
     return {
         "instanseg": Row("InstanSeg's network, then 1000² px to labels", peers.instanseg, array, cores=ONE_CORE),
         "stardist": Row("StarDist's network, then 1000² px to labels", peers.stardist, array, cores=ONE_CORE),
@@ -48,6 +49,26 @@ def using_rows(model: str) -> dict[str, Row]:
             partial(slide, 8000, "--cells", "5"),
             3,
             cores=ONE_CORE,
+        ),
+        "slide-classes": Row(
+            "That slide, then with --classes he",
+            partial(slide, 8000),
+            partial(slide, 8000, "--classes", "he"),
+            5,
+            cores=ONE_CORE,
+        ),
+        **{
+            name: Row(
+                f"100 planes as files, then as one {kind}",
+                partial(stack, 100, None),
+                partial(stack, 100, axes),
+                3,
+                cores=ONE_CORE,
+            )
+            for name, kind, axes in (("stack", "z-stack", "ZYX"), ("film", "time series", "TYX"))
+        },
+        "stack-10x": Row(
+            "A z-stack of 100 planes, then of 1,000", partial(stack, 100, "ZYX"), partial(stack, 1000, "ZYX"), 1, 1, 0
         ),
         "slide-cells-50k": Row(
             "That slide with --cells 5, then one of 50,000² px",
@@ -153,8 +174,14 @@ def main(
         str, typer.Argument(help="`nuclei`, a run or a model file. One of Mask R-CNN adds Detectron2's rows.")
     ],
     only: Annotated[list[str] | None, typer.Argument(help="The rows to run; else all.")] = None,
+    against: Annotated[Path | None, typer.Option(help="Another checkout of uda, for the row `slide-against`.")] = None,
 ) -> None:
     table = using_rows(model) | scaling_rows() | ({} if model_file(model).suffix == ".onnx" else detectron2_rows(model))
+    if against:
+        slide = partial(using.slide_command, model, 8000)
+        table["slide-against"] = Row(
+            "The slide in that checkout, then in this", partial(slide, checkout=against), slide, 5, cores=ONE_CORE
+        )
     for name in only or table:
         baseline, ours = measure(table[name])
         ratio = ours.median / baseline.median / table[name].repeats

@@ -143,8 +143,9 @@ def export_model(model: str | Path, output: str | Path, *, overwrite: bool = Fal
     """
     require_extra("Exporting", ["onnx", "yaml"], "bioimageio")
     from uda.export.bioimageio import export_package
+    from uda.loading import model_file
 
-    export_package(model, Path(output), overwrite)
+    export_package(model_file(model), Path(output), overwrite)
 
 
 def evaluate(
@@ -185,7 +186,7 @@ def train(output: str | Path, *, resume: bool = False, **options: Any) -> dict |
     require_training()
     given = {name: value for name, value in options.items() if value not in (None, (), {})}
     if "classes" in given:
-        from uda.classes.training.run import train_classes
+        from uda.classes.run import train_classes
 
         if foreign := sorted(given.keys() - signature(train_classes).parameters.keys()):
             raise UserError(f"--{foreign[0].replace('_', '-')} does not go with --classes. Leave it out.")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uda.classes.marks import Marks, mark_files, read_marks
+from uda.batch.marks import Marks, mark_files, read_marks
 from uda.datasets.samples import Sample
 from uda.errors import UserError, raise_problems
 from uda.evaluation.classes import class_scores, confusion_of, detection_scores, matched, paired_classes

@@ -1,1 +1,1 @@
-"""Classes of nuclei: what people mark, and the small network that learns it."""
+"""`uda train --classes`: from marked images to a classifier of nuclei."""

@@ -49,7 +49,7 @@ def score_table(summary: Mapping, with_images: bool = True) -> Table:
     table.add_row("± sd", *(f"{summary['sd'][key]:.3f}" for key in keys))
     if gains := summary.get("aji_gains"):
         parts = (f"{kind.replace('_', ' ')} {gain:+.3f}" for kind, gain in gains.items())
-        table.caption = f"AJI if mended: {', '.join(parts)}"
+        table.caption = f"What AJI would gain without each kind of mistake: {', '.join(parts)}"
     if wdice := summary.get("wdice"):
         lacking = (
             f", without {', '.join(wdice['missing'])}: not comparable with published wDice" if wdice["missing"] else ""

@@ -16,7 +16,6 @@ from uda.errors import UserError
 from uda.export.portable_graph import IMAGE, MAPS, portable
 from uda.imaging.stains import FLUORESCENCE
 from uda.io.atomic import write_bytes
-from uda.loading import model_file
 from uda.segment import decoding
 from uda.segment.card import ONNX_FILE, SHIPPED_FOLDER, ModelCard
 from uda.segment.dense import GRID
@@ -34,12 +33,12 @@ LIGHTING = {
 }
 
 
-def export_package(model: str | Path, output: Path, overwrite: bool = False) -> None:
+def export_package(path: Path, output: Path, overwrite: bool = False) -> None:
     if output.suffix.lower() != ".zip":
         raise UserError(f"--output is {output}, but must be a .zip file.")
     if output.exists() and not overwrite:
         raise UserError(f"{output} exists. Choose another --output, or replace it with --overwrite.")
-    if (path := model_file(model)).suffix.lower() != ".onnx" and path.exists():
+    if path.suffix.lower() != ".onnx" and path.exists():
         raise UserError(f"{path} cannot be exported. Give a dense model's run folder, or its {ONNX_FILE}.")
     stored = OnnxModel(path)
     card, glows = stored.card, stored.card.modality.endswith(FLUORESCENCE)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from uda.imaging.windows import Planes, Windows, window_at
 
 Z_MODES = VOLUME, MAX, EACH = "volume", "max", "each"
 LOOKED_AT, SURVEYED, SURVEYED_SIDE = 18, 6, 640  # planes; those of them with most detail; and how much of each
+MOST_GRAIN, GRAIN_BLUR = 0.09, 0.7  # a camera's pictures of nuclei have 0.03 to 0.05; px
 
 
 class ArraySource(Source):
@@ -98,14 +99,23 @@ class Stack:
         stored = StoredImage(sheet, windows.channels, windows.pixel_size, windows.bits, windows.unnamed_planes)
         return raster_of(Windows(stored, self.path), given)
 
+    @cached_property
+    def is_grainy(self) -> bool:
+        """Whether so few photons were caught that a pixel of a nucleus is typically far off its neighbours' mean."""
+        if not (light := self.surveyed.calibration.light).fluorescent:
+            return False
+        signal = self.surveyed.planes.read((0, 0, *self.surveyed.shape))[..., 0] - np.float32(light.clear[0])
+        lit = (smooth := cv2.blur(signal, (3, 3))) > (light.full - light.clear[0]) / 4
+        return bool(lit.any() and np.median(np.abs(signal[lit] / smooth[lit] - 1)) > MOST_GRAIN)
+
     def plane(self, frame: int, z: int) -> Raster:
         calibration = replace(self.surveyed.calibration, excluded=np.zeros((1, 1), bool))
         planes = Planes(self._windows(frame, z), self.surveyed.planes.channels)
         return Raster(planes, calibration, self.surveyed.markers)
 
 
-class _Blend(Windows):
-    """A plane with a quarter of each of its neighbours, which share its nuclei and not its noise."""
+class _Denoised(Windows):
+    """A plane blurred, and blended with its neighbours, which share its nuclei and not its noise."""
 
     def __init__(self, rasters: Sequence[Raster]) -> None:
         vars(self).update(vars(rasters[1].planes.windows))
@@ -113,15 +123,14 @@ class _Blend(Windows):
 
     def read(self, window: Window, channels: Sequence[int], size: tuple[int, int] | None = None) -> np.ndarray:
         before, own, after = (each.planes.windows.read(window, channels, size) for each in self.rasters)
-        return np.atleast_3d(cv2.addWeighted(cv2.addWeighted(before, 0.5, after, 0.5, 0), 0.5, own, 0.5, 0))
+        blend = cv2.addWeighted(cv2.add(before, after, dtype=cv2.CV_32F), 0.3, own, 0.4, 0, dtype=cv2.CV_32F)
+        return np.atleast_3d(cv2.GaussianBlur(blend, (0, 0), GRAIN_BLUR))
 
 
-def for_sections(before: Raster, own: Raster, after: Raster) -> Raster:
-    """As a volume's planes are segmented. A root shows the dim nuclei of deep planes as well as the bright ones."""
-    calibration = replace(
-        own.calibration, light=replace(own.calibration.light, is_rooted=own.calibration.light.fluorescent)
-    )
-    return Raster(Planes(_Blend([before, own, after]), own.planes.channels), calibration)
+def denoised(before: Raster, own: Raster, after: Raster) -> Raster:
+    """A square root evens out shot noise, and shows the dim nuclei of deep planes. It also widens them a little."""
+    calibration = replace(own.calibration, light=replace(own.calibration.light, is_rooted=True))
+    return Raster(Planes(_Denoised([before, own, after]), own.planes.channels), calibration)
 
 
 def open_planes(path: Path, given: Given, most: int) -> list[Raster]:

@@ -26,6 +26,7 @@ EDGE_SHARE = 0.15  # of the signal beside its nucleus, at which a cell ends
 BLUR_FALL = 3  # beside a membrane, within 2 px
 # A brown membrane is sought in each direction. It has at least so much DAB, and ends at this share of its peak.
 SECTORS, LEAST_RIDGE, RIDGE_SHARE = 24, 0.1, 0.9
+OWN_SPREAD, SHARED_WIDTH, WIDEST_NUCLEUS = 1.15, 1.5, 20  # how uneven a cell's own membrane is; µm; µm
 _LOGARITHMS = np.round(PER_CHANGE * np.log(np.maximum(np.arange(2**16), 1))).astype(np.int16)
 
 
@@ -39,6 +40,7 @@ class CellGrower:
         self.raster, self.reach, self.pixel_size, self.follows_dab = raster, reach, pixel_size, follows_dab
         self.membrane_width = max(1, round(MEMBRANE_WIDTH / pixel_size))
         self.margin = 2 * math.ceil(reach) + FILTER_MARGIN  # a rival may be as far beyond a pixel as its owner is
+        self.margin += follows_dab * math.ceil(2 * reach + WIDEST_NUCLEUS / pixel_size)  # and then all of it counts
         self.signal = CellSignal(raster.planes.windows, _indices(raster, channels)) if channels else None
         self.interior = None  # of the section, reduced
         if not raster.calibration.light.fluorescent:
@@ -129,7 +131,12 @@ class CellGrower:
         # A few directions that disagree with those beside them have met a speck, or another cell's membrane.
         ends = np.sort([np.roll(ends.reshape(count, SECTORS), shift, axis=1) for shift in range(-2, 3)], axis=0)[2]
         owners.ravel()[places[step >= ends.ravel()[ray]]] = 0
-        return owners
+        # The line between two cells is the darker one's, and a cell is as dark as most of the way round it.
+        peaks = np.sort(peak.reshape(count, SECTORS), axis=1)[:, SECTORS // 4]
+        levels = np.r_[0, peaks].astype(np.uint8).take(owners.astype(np.intp))
+        most = cv2.convertScaleAbs(levels, alpha=OWN_SPREAD, beta=100 * LEAST_RIDGE / 2)
+        beside = np.ones((2 * round(SHARED_WIDTH / self.pixel_size) + 1,) * 2, np.uint8)
+        return owners * ~((dab > most) & (cv2.dilate(levels, beside) > most) & (nuclei == 0))
 
 
 def _indices(raster: Raster, channels: Sequence[str]) -> list[int]:

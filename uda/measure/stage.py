@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uda.classes.classifier import Classifier
-from uda.classes.lens import Lens
 from uda.cores import ordered_map
 from uda.imaging.rasters import Raster
 from uda.imaging.windows import Decoded
 from uda.measure.cells import CellGrower
+from uda.measure.classifier import Classifier
+from uda.measure.lens import Lens
 from uda.measure.neighbours import NEAREST, search_radius, spacing_of
 from uda.measure.rows import Rows
 from uda.measure.signals import cell_signals, mean_signals

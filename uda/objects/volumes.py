@@ -9,7 +9,7 @@ from uda.objects.runs import Runs
 
 LEAST_SHARED = 0.5  # of the smaller of two sections that are one nucleus's
 WAIST = 0.9  # of the lesser of the peaks above and below it, in width × brightness
-GLARE = 0.2  # of a nucleus's brightest section; a dimmer one is its light, out of focus
+GLARE = 0.15  # of a nucleus's brightest section; a dimmer one is its light, out of focus
 LEAST_HEIGHT = 0.25  # of a usual nucleus's; a flatter one is a fragment
 
 

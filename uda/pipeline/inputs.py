@@ -21,7 +21,7 @@ from uda.datasets.named import find_dataset
 from uda.datasets.samples import Dataset, ImageSet
 from uda.errors import UserError, raise_problems
 from uda.evaluation.omissions import omissions
-from uda.imaging.calibration import USUALLY, Calibration, Given
+from uda.imaging.calibration import IN_WORDS, USUALLY, Calibration, Given
 from uda.imaging.images import LARGEST_UNSTREAMED_PIXELS
 from uda.imaging.stains import KINDS, modality_for
 from uda.loading import load_predictor
@@ -113,8 +113,9 @@ class TrainingData:
         zooms, stains = self.zooms or [data.TARGET_ZOOM], Counter(patch.stains.kind for patch in patches)
         self.found = {"zooms": [round(extreme(zooms), 2) for extreme in (min, max)], "stains": dict(stains)}
         if not self.task.whole_images:
-            seen = " to ".join(dict.fromkeys(f"{extreme(zooms):.2g}×" for extreme in (min, max)))
-            say(f"The target looks like {', '.join(stains)}, and is seen at {seen}")
+            sizes = " to ".join(dict.fromkeys(f"{extreme(zooms):.0%}" for extreme in (min, max)))
+            kinds = " and ".join(IN_WORDS[kind] for kind in stains)
+            say(f"The target was taken for {kinds}. The model sees its images at {sizes} of their width")
         return patches
 
 

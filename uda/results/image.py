@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from uda.classes.lens import Lens
 from uda.datasets.named import PIXEL_SIZE_AT_40X
 from uda.datasets.samples import Sample
 from uda.errors import UserError
@@ -23,6 +22,7 @@ from uda.imaging.rasters import Raster
 from uda.io.reading import check_size
 from uda.measure.cells import CellGrower
 from uda.measure.doubts import doubts_about
+from uda.measure.lens import Lens
 from uda.measure.neighbours import spacing_of
 from uda.measure.rows import Rows
 from uda.measure.scoring import MEMBRANE

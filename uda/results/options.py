@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import uda
-from uda.classes.classifier import CLASSES_FILE, SHIPPED_CLASSES, Classifier, classes_file, load_classifier
 from uda.datasets.pairing import as_text
 from uda.errors import UserError, unknown_name
 from uda.imaging.calibration import Given
@@ -24,6 +23,7 @@ from uda.imaging.readers.contents import checked_axes
 from uda.imaging.stacks import MAX, Z_MODES, Stack, is_stack
 from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, IHC, read_stain_vectors
 from uda.imaging.windows import Windows
+from uda.measure.classifier import CLASSES_FILE, SHIPPED_CLASSES, Classifier, classes_file, load_classifier
 from uda.measure.scoring import COMPARTMENTS, NUCLEUS, POSITIVE_DAB, Scoring
 from uda.provenance.digests import file_digest, fingerprint
 from uda.results.patterns import Parts, Pattern

@@ -18,7 +18,7 @@ from uda.export.writers import WRITERS
 from uda.imaging.calibration import IN_WORDS
 from uda.imaging.images import Window
 from uda.imaging.rasters import Raster
-from uda.imaging.stacks import EACH, ArraySource, Stack, for_sections
+from uda.imaging.stacks import EACH, ArraySource, Stack, denoised
 from uda.io.reading import check_size
 from uda.measure.rows import Rows
 from uda.measure.signals import mean_signals, signal_names
@@ -33,6 +33,7 @@ from uda.results.options import Options
 from uda.results.segmentation import Segmentation
 from uda.segment.instances import InstancePredictor
 from uda.segment.predictor import Predictor
+from uda.segment.scale import USUAL_DIAMETER
 
 TABLES, LABELS, PICTURES = ("csv", "parquet", "h5ad"), ("labels", "cells"), ("overlay", "check", "summary")
 FLAT_OPTIONS = ("--cells", "--classes", "--positive", "--positive-in")
@@ -234,13 +235,14 @@ class StackSegmentation(Segmentation):
         is_coarse = (
             size and self.z_spacing and scale.diameter and scale.diameter * size < FEWEST_PLANES * self.z_spacing
         )
+        is_grainy = self.stack.is_grainy
+        # Enlarging its grain any more than the nuclei need would only hide them.
+        zoom = min(scale.zoom, 0.9 * USUAL_DIAMETER / scale.diameter) if is_grainy and scale.diameter else scale.zoom
         plane = lru_cache(4)(lambda z: self.stack.plane(frame, z))
 
         def find(z: int) -> tuple[Nuclei, np.ndarray]:
-            seen = for_sections(
-                *(plane(z if is_coarse else min(max(near, 0), depth - 1)) for near in (z - 1, z, z + 1))
-            )
-            mosaic = predictor.find_nuclei(seen, scale.zoom, UNSURE * least)
+            near = (plane(z if is_coarse else min(max(each, 0), depth - 1)) for each in (z - 1, z, z + 1))
+            mosaic = predictor.find_nuclei(denoised(*near) if is_grainy else plane(z), zoom, UNSURE * least)
             nuclei = Nuclei(mosaic.runs_in((0, 0, *shape)), mosaic.scores())
             return nuclei, _brightness(nuclei, plane(z))
 

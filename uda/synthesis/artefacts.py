@@ -92,7 +92,7 @@ def _pigment(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) 
     """Granules of melanin or haemosiderin, which may lie over nuclei."""
     size, (red, green, blue, _) = len(labels), cv2.mean(density)
     is_pink = green > max(1.25 * red, blue)  # pale eosin is orange
-    grain = log_uniform(rng, (3, 10) if is_pink else (2, 4))
+    grain = rng.uniform(*(3, 11) if is_pink else (2, 4))
     clumps = rng.uniform(0, 0.8) * is_pink * noise_field(rng, size, (15, 50), 2)
     granules = noise_field(rng, size, (grain, grain), 1.5) + clumps > rng.uniform(1.1, 2.1)
     return density + tinted(
@@ -120,25 +120,13 @@ def _foci(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> 
     return density * cv2.merge([gain.astype(np.float32)] * 3), labels
 
 
-def _basophilic(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
-    """Cytoplasm that takes the nuclear stain too, as in crowded tumour and thick frozen sections."""
-    if labels.max() < 1:
-        return density, labels
-    size, inside = len(labels), labels > 0
-    gap = np.subtract(*(cv2.mean(density, where.view(np.uint8))[:3] for where in (inside, ~inside))).clip(0)
-    near = np.minimum(soft(inside, rng.uniform(6, 14)) * 5, 1) * (1 - soft(inside, 1.0) * rng.uniform(0.7, 1))
-    return density + tinted(
-        near * np.exp(0.25 * noise_field(rng, size, (2, 9), 3)), gap * rng.uniform(0.3, 0.65)
-    ), labels
-
-
 def _few_photons(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
     """A confocal plane, enlarged: soft nuclei of any brightness, the haze of others, and coarse shot noise."""
     size, light = len(labels), 1 - np.exp(-density.mean(axis=2))
     gains = np.r_[0.3, np.exp(rng.uniform(-1.2, 0.2, max(labels.max(), 0)))][labels.clip(0)]
     glow = soft(soft(labels > 0, 0.5) * (0.5 + light) * gains, rng.uniform(1, 2.5))
     glow += rng.uniform(0, 0.5) * soft(np.rot90(glow), rng.uniform(7, 14)) + rng.uniform(0, 0.5) * soft(glow, 9)
-    glow += np.sqrt(glow + 0.02) * noise_field(rng, size, (1.5, 4), 1) * rng.uniform(0.03, 0.18)
+    glow += np.sqrt(glow + 0.02) * noise_field(rng, size, (1.5, 4), 1) * rng.uniform(0.03, 0.28)
     shown = np.minimum(glow.clip(0) * rng.uniform(0.5, 1.2), 1) ** rng.uniform(0.5, 1)
     return tinted(-np.log1p(-0.99 * shown).astype(np.float32), np.ones(3)), labels
 
@@ -197,7 +185,7 @@ def _noise(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) ->
 ARTEFACTS: list[Callable[[np.random.Generator, np.ndarray, np.ndarray], Layers]] = [
     *(_ink, _ink, _fold, _dust, _dust, _red_cells, _red_cells, _membranes, _noise, _noise),
     *(_pigment, _pigment, _vacuoles, _vacuoles, _foci, _foci, _darkened, _darkened, _graphics, _graphics),
-    *(_basophilic, _basophilic, _basophilic, _few_photons, _few_photons, _few_photons, _pigment, _red_cells),
+    *(_few_photons, _few_photons, _few_photons, _few_photons, _pigment, _pigment, _pigment, _pigment, _red_cells),
 ]
 # Those that a specimen itself may have, and that hide no nucleus.
 IN_TISSUE = [_red_cells, _pigment, _pigment, _vacuoles, _foci]

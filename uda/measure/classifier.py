@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from uda.classes.lens import STRIDE, Lens
 from uda.errors import UserError
 from uda.imaging.calibration import IN_WORDS
 from uda.imaging.survey import softmax
 from uda.io.reading import reading
+from uda.measure.lens import STRIDE, Lens
 from uda.objects.nuclei import Mosaic, Nuclei
 from uda.provenance.digests import file_digest
 from uda.segment.card import SHIPPED_FOLDER

@@ -10,23 +10,12 @@ import numpy as np
 import safetensors.torch
 from torch import Tensor
 
-from uda.classes.classifier import (
-    CARD_KEY,
-    CLASS_WEIGHTS_FILE,
-    CLASSES_FILE,
-    MOST_CLASSES,
-    SHIPPED_CLASSES,
-    ClassCard,
-    Classifier,
-    classes_file,
-)
-from uda.classes.lens import Lens
-from uda.classes.marks import Marks, mark_files, read_marks
-from uda.classes.training.batches import predictor_of
-from uda.classes.training.fields import UNMARKED, Field, fields_of
-from uda.classes.training.fitting import Recipe, fit
-from uda.classes.training.network import ClassNetwork
-from uda.classes.training.report import write_class_report
+from uda.batch.marks import Marks, mark_files, read_marks
+from uda.classes.batches import predictor_of
+from uda.classes.fields import UNMARKED, Field, fields_of
+from uda.classes.fitting import Recipe, fit
+from uda.classes.network import ClassNetwork
+from uda.classes.report import write_class_report
 from uda.console import say, track
 from uda.cores import ordered_map
 from uda.datasets.named import find_dataset
@@ -39,6 +28,17 @@ from uda.io.atomic import write_bytes
 from uda.io.locks import sole_use
 from uda.io.reading import reading
 from uda.loading import load_predictor
+from uda.measure.classifier import (
+    CARD_KEY,
+    CLASS_WEIGHTS_FILE,
+    CLASSES_FILE,
+    MOST_CLASSES,
+    SHIPPED_CLASSES,
+    ClassCard,
+    Classifier,
+    classes_file,
+)
+from uda.measure.lens import Lens
 from uda.provenance.digests import fingerprint
 from uda.results.options import Options
 from uda.segment.card import SHIPPED_NAME, WEIGHTS_FILE, model_place

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from uda.classes.classifier import ClassCard
-from uda.classes.training.batches import ClassBatches, ClassTeacher, Pool
-from uda.classes.training.fields import UNMARKED, Field
-from uda.classes.training.network import ClassNetwork, Learner, fit_signals
+from uda.classes.batches import ClassBatches, ClassTeacher, Pool
+from uda.classes.fields import UNMARKED, Field
+from uda.classes.network import ClassNetwork, Learner, fit_signals
 from uda.data.patches import Patch
 from uda.data.recolouring import Palette, palettes_of
 from uda.engine.muon import Muon, is_hidden_kernel
@@ -20,6 +19,7 @@ from uda.engine.trainer import Job, Trainer
 from uda.errors import UserError, unknown_name
 from uda.imaging.stains import HE
 from uda.layers.unet import record_peaks
+from uda.measure.classifier import ClassCard
 from uda.modeling.precision import choose_device, choose_dtype
 
 WEIGHT_DECAY = 0.05
@@ -32,8 +32,8 @@ class Recipe:
 
     steps: int = 700
     images: int = 12  # patches a step; with a target, half as many again are its
-    rate: float = 2e-3
-    augmentation: float = 1.0  # of stain, focus and noise
+    rate: float = 4e-3
+    augmentation: float = 0.6  # of stain, focus and noise
     balance: float = 0.25  # a class's weight in the loss is its share to the power of minus this
     recolouring: bool = True  # H&E takes on the colours of other images, which are the target's if there is one
     reversal: float = 0.0  # the strength of the discriminator's reversed gradient
@@ -71,6 +71,8 @@ def fit(
     if card.signals:
         signals = np.concatenate([field.signals for field in source])
         card = replace(card, weights=fit_signals(signals[marked], classes[marked], count))
+    if not target and recipe.teacher and marked.mean() < 0.5:  # the many nuclei round a few dots serve as one
+        target = [field.only(np.False_) for field in source if (field.classes != UNMARKED).any()]
     torch.manual_seed(recipe.seed)
     weights = (np.bincount(classes[marked], minlength=count) + 1.0) ** -recipe.balance
     model = Learner(network, weights / weights.mean(), recipe.reversal * bool(target))

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from uda.classes.classifier import ClassCard, sampled
-from uda.classes.lens import SHADE_A_DOUBLING
-from uda.classes.training.fields import UNMARKED, Field
+from uda.classes.fields import UNMARKED, Field
 from uda.data.augmentation import augment
 from uda.data.patches import Patch, log_uniform, pick, rotation
 from uda.data.recolouring import Palette, recoloured
 from uda.imaging.survey import softmax
+from uda.measure.classifier import ClassCard, sampled
+from uda.measure.lens import SHADE_A_DOUBLING
 
 SIDE, BORDER = 128, 6  # px; a nucleus nearer to a patch's edge is cut
 SCALES = (0.87, 1.15)

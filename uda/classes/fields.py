@@ -9,11 +9,11 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from uda.classes.lens import PERIOD, Lens
-from uda.classes.marks import Marks
+from uda.batch.marks import Marks
 from uda.imaging.images import Window
 from uda.imaging.rasters import Raster
 from uda.imaging.tissue import stained
+from uda.measure.lens import PERIOD, Lens
 from uda.objects.nuclei import Mosaic, Nuclei
 from uda.segment.instances import InstancePredictor
 
@@ -31,7 +31,7 @@ class Field:
     signals: np.ndarray
     classes: np.ndarray  # each nucleus's index, or UNMARKED
 
-    def only(self, kept: np.ndarray) -> "Field":
+    def only(self, kept: np.ndarray | np.bool) -> "Field":
         """With the classes of the other nuclei hidden."""
         return replace(self, classes=np.where(kept, self.classes, UNMARKED))
 

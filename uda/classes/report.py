@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from uda.classes.classifier import Classifier
-from uda.classes.training.fields import UNMARKED, Field
+from uda.classes.fields import UNMARKED, Field
 from uda.console import say
 from uda.evaluation.classes import class_scores, confusion_of
 from uda.io.atomic import write_json, write_text
+from uda.measure.classifier import Classifier
 from uda.report.page import embedded, templates
 from uda.results.folder import confined
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from uda.classes.training.fields import UNMARKED
+from uda.classes.fields import UNMARKED
 from uda.layers.gradient_reversal import reverse_gradient
 from uda.layers.unet import UNet, conv_block
 from uda.modeling.dense import normalize

@@ -1,1 +1,0 @@
-"""`uda train --classes`. Only this part of the package needs torch."""
