@@ -12,6 +12,7 @@ from fvcore.common.config import CfgNode
 
 from benchmarks.harness import Work
 from uda.config.files import load_config
+from uda.data.augmentation import on_device
 from uda.data.patches import Crops
 from uda.engine.trainer import Job, Trainer
 from uda.modeling.precision import choose_device
@@ -63,7 +64,7 @@ def stock_step(config: str, settings: dict) -> Work:
     )
 
     def work() -> None:
-        batch, inputs = job.batches(np.random.default_rng(next(steps)), 0.5), []
+        batch, inputs = on_device(job.batches(np.random.default_rng(next(steps)), 0.5), torch.device("cpu")), []
         for image, labels, boxes in zip(batch["images"], batch["labels"], batch["boxes"], strict=True):
             ids = torch.arange(1, labels.max() + 1)
             masks = BitMasks(labels == ids[:, None, None])

@@ -78,9 +78,7 @@ def _shared_run(tmp_path_factory, name, roles, settings):
 
 @pytest.fixture(scope="session")
 def dense(tmp_path_factory):
-    return _shared_run(
-        tmp_path_factory, "dense", ("target", "test"), {"SOLVER.MAX_ITER": 400, "SOLVER.BASE_LR": 1.5e-2}
-    )
+    return _shared_run(tmp_path_factory, "dense", ("target", "test"), {"SOLVER.MAX_ITER": 500})
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ SOURCE_ONLY = {
     "TEACHER.ROUNDS": 0,
     "TEACHER.EARLIEST_STEP": 0,
     "MODEL.PRECISION": "fp32",
-    "SOLVER": {"MAX_ITER": 300, "OPTIMIZER": "adamw"},
+    "SOLVER": {"MAX_ITER": 600},
     "TEST.SCORE_THRESHOLD": 0.5,
 }
 
@@ -38,24 +38,23 @@ def train(tmp_path):
 
 
 def test_discriminators_bring_the_domains_closer_and_beat_a_control_with_the_same_batches(train, tmp_path):
-    # Nuclei that absorb only red are a wide gap for a model that has seen grey. Rounding sends two runs far apart,
-    # so the gain must be large, and over several seeds.
+    # Nuclei that absorb only red are a wide gap for a model that has seen grey. Muon drives the domains further apart
+    # than AdamW does, so the discriminators need some 600 steps; halfway there they have not yet helped.
     rng = np.random.default_rng(1)
     for index, role in enumerate(["target"] * 6 + ["test"] * 2):
         glow, labels = fluorescence_phantom(rng)
         pixels = np.uint8(245 * np.exp(glow[..., None] / -2300 * (0.9, 0.1, 0.1)))
         write_sample(tmp_path / f"cyan/{role}", str(index), pixels, labels if role == "test" else None)
     cyan = {role: tmp_path / f"cyan/{role}" for role in ("target", "test")} | {"stain": "brightfield"}
-    small = {"MODEL.DENSE.WIDTHS": [8, 16, 16, 16], "SOLVER.BASE_LR": 1.5e-2}
-    small |= {"SOLVER.SOURCE_IMAGES": 8, "SOLVER.TARGET_IMAGES": 8}
+    small = {"MODEL.DENSE.WIDTHS": [8, 16, 16, 16]}
 
     def over_seeds(reversal):
         settings = {"LEVELS": ["ImageLevel", "SemanticLevel"], "REWEIGHT": False, "REVERSAL_SCALE": reversal}
-        return np.mean([train(seed, small | {"MODEL.ADAPTATION": settings}, **cyan) for seed in range(4)], axis=0)
+        return np.mean([train(seed, small | {"MODEL.ADAPTATION": settings}, **cyan) for seed in range(2)], axis=0)
 
     (control, apart), (adapted, closer) = over_seeds(0), over_seeds(0.1)
-    assert adapted > control + 0.05
-    assert closer < 0.85 * apart
+    assert adapted > control + 0.25
+    assert closer < 0.5 * apart
 
 
 def test_the_teacher_beats_training_without_it(train):

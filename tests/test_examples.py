@@ -44,7 +44,8 @@ def test_the_python_example(tmp_path, monkeypatch, capsys):
     assert float(capsys.readouterr().out.split()[-1]) > 0.7
 
 
-def test_the_demo_compares_before_with_after(cli, tmp_path):
-    printed = cli("demo", "--output", tmp_path, "--schedule", 0.01)
-    assert re.search(r"data are synthetic.*\nbefore +\d.*\nafter +\d", printed, re.DOTALL)
+def test_the_demo_shows_that_adapting_pays(cli, tmp_path):
+    printed = cli("demo", "--output", tmp_path, "--schedule", 0.6)
+    before, after = re.search(r"data are synthetic.*\nbefore +(\S+).*\nafter +(\S+)", printed, re.DOTALL).groups()
+    assert float(after) > max(float(before) + 0.3, 0.5)
     assert (tmp_path / "demo.png").exists()

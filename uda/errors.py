@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from importlib.util import find_spec
 
 MOST_PROBLEMS_SHOWN = 50
-TRAINING_MODULES = ("torch", "cloudpickle", "fvcore", "safetensors", "tensorboard", "onnx", "yaml")
+TRAINING_MODULES = ("torch", "cloudpickle", "fvcore", "kornia", "safetensors", "tensorboard", "onnx", "yaml")
 DETECTRON_MODULES = ("timm", "torchvision", "transformers")
 
 

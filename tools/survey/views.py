@@ -90,7 +90,11 @@ class Views:
         if FLUORESCENCE in kinds:
             stored, white = _glowing(rng, ~pixels[..., 0], diameter * bool(nuclei.any())), None
         else:
-            light = augment(pixels[None], rng.uniform(0.1, 0.6 if IHC in kinds else 0.8), rng)[0] / 255
+            batch, strength = (
+                torch.from_numpy(pixels).permute(2, 0, 1)[None],
+                rng.uniform(0.1, 0.6 if IHC in kinds else 0.8),
+            )
+            light = augment(batch, strength, int(rng.integers(2**63)))[0].permute(1, 2, 0).contiguous().numpy() / 255
             if rng.random() < (0.5 if bare < 0.07 else 0.1):
                 stroke = ink_stroke(rng, side, (6, 150))
                 light, ink = light * np.exp(-stroke), stroke.max(axis=2) > 0.3

@@ -11,7 +11,6 @@ import torch
 from torch import nn
 
 from uda.classes.fields import UNMARKED, Field
-from uda.data.augmentation import augment
 from uda.data.patches import Patch, log_uniform, pick, rotation
 from uda.data.recolouring import Palette, recoloured
 from uda.imaging.survey import softmax
@@ -75,12 +74,13 @@ class ClassBatches:
             filled = np.s_[row, : len(inside)]
             places[filled], classes[filled], present[filled] = at, field.classes[inside], 1
             offsets[filled] = self.card.signal_logits(field.signals[inside])
-        stacked = np.stack([pixels for pixels, *_ in drawn])
-        pixels = stacked.astype(np.float32)
-        pixels[..., :3] = augment(np.ascontiguousarray(stacked[..., :3]), self.augmentation, rng)
-        arrays = {"pixels": pixels, "places": places, "classes": classes, "offsets": offsets, "present": present}
-        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        return tensors | {"source_count": self.source.count, "progress": progress}
+        arrays = {"places": places, "classes": classes, "offsets": offsets, "present": present}
+        return {name: torch.from_numpy(array) for name, array in arrays.items()} | {
+            "images": torch.from_numpy(np.stack([pixels for pixels, *_ in drawn])).permute(0, 3, 1, 2),
+            "source_count": self.source.count,
+            "progress": progress,
+            "augmentation": (self.augmentation, int(rng.integers(2**63))),
+        }
 
 
 def predictor_of(model: nn.Module, card: ClassCard) -> Callable[[Field], np.ndarray]:
@@ -88,7 +88,7 @@ def predictor_of(model: nn.Module, card: ClassCard) -> Callable[[Field], np.ndar
 
     @torch.no_grad()
     def predict(field: Field) -> np.ndarray:
-        pixels = torch.from_numpy(field.pixels)[None].to(next(model.parameters()).device)
+        pixels = torch.from_numpy(field.pixels)[None].permute(0, 3, 1, 2).to(next(model.parameters()).device)
         maps = model.eval()(pixels)[0].cpu().numpy()
         return softmax(sampled(maps, field.places) + card.signal_logits(field.signals))
 

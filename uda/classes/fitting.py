@@ -11,6 +11,7 @@ import torch
 from uda.classes.batches import ClassBatches, ClassTeacher, Pool
 from uda.classes.fields import UNMARKED, Field
 from uda.classes.network import ClassNetwork, Learner, fit_signals
+from uda.data.augmentation import on_device
 from uda.data.patches import Patch
 from uda.data.recolouring import Palette, palettes_of
 from uda.engine.muon import Muon, is_hidden_kernel
@@ -23,7 +24,8 @@ from uda.measure.classifier import ClassCard
 from uda.modeling.precision import choose_device, choose_dtype
 
 WEIGHT_DECAY = 0.05
-TEACHER_ROUNDS = (0.3, 0.65)  # of the steps
+TEACHER_ROUNDS = (0.2, 0.45, 0.7)  # of the steps
+MOST_TARGET_PIXELS = 8_000_000  # as the classifier sees them, since each round is a pass over them all
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Recipe:
     rate: float = 4e-3
     augmentation: float = 0.6  # of stain, focus and noise
     balance: float = 0.25  # a class's weight in the loss is its share to the power of minus this
-    recolouring: bool = True  # H&E takes on the colours of other images, which are the target's if there is one
+    recolouring: bool = False  # H&E takes on the colours of other images, which are the target's if there is one
     reversal: float = 0.0  # the strength of the discriminator's reversed gradient
     teacher: bool = True  # whether the target's surest nuclei are taught
     device: str = "auto"
@@ -73,6 +75,7 @@ def fit(
         card = replace(card, weights=fit_signals(signals[marked], classes[marked], count))
     if not target and recipe.teacher and marked.mean() < 0.5:  # the many nuclei round a few dots serve as one
         target = [field.only(np.False_) for field in source if (field.classes != UNMARKED).any()]
+        target = target[:: 1 + sum(field.pixels[..., 0].size for field in target) // MOST_TARGET_PIXELS]
     torch.manual_seed(recipe.seed)
     weights = (np.bincount(classes[marked], minlength=count) + 1.0) ** -recipe.balance
     model = Learner(network, weights / weights.mean(), recipe.reversal * bool(target))
@@ -106,7 +109,8 @@ def fit(
     )
     trained = Trainer(job).run().cpu()
     assert isinstance(trained, Learner)
-    record_peaks(trained, torch.cat([batches(np.random.default_rng(seed), 1)["pixels"] for seed in range(4)]))
+    samples = (on_device(batches(np.random.default_rng(seed), 1), torch.device("cpu")) for seed in range(4))
+    record_peaks(trained, torch.cat([each["images"] for each in samples]))
     return trained, card
 
 

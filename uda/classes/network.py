@@ -47,8 +47,8 @@ class Learner(nn.Module):
         self.discriminator = nn.Sequential(*layers) if reversal else None
 
     def forward(self, batch: Any) -> Any:
-        """In training, a batch → the losses. Otherwise (B, H, W, 4) → the maps."""
-        images = normalize((batch["pixels"] if self.training else batch).permute(0, 3, 1, 2))
+        """In training, a batch → the losses. Otherwise (B, 4, H, W) → the maps."""
+        images = normalize(batch["images"] if self.training else batch)
         features = self.network.pyramid(images)[0]
         if not self.training:
             return self.network.head(features).float()

@@ -13,7 +13,7 @@ from torch import Tensor
 from uda.batch.marks import Marks, mark_files, read_marks
 from uda.classes.batches import predictor_of
 from uda.classes.fields import UNMARKED, Field, fields_of
-from uda.classes.fitting import Recipe, fit
+from uda.classes.fitting import MOST_TARGET_PIXELS, Recipe, fit
 from uda.classes.network import ClassNetwork
 from uda.classes.report import write_class_report
 from uda.console import say, track
@@ -47,7 +47,7 @@ from uda.trained.model_file import read_model, save_weights
 from uda.trained.onnx_graph import to_onnx
 
 # As the classifier sees them. Reading and outlining more would take longer than training does.
-MOST_PIXELS, MOST_TARGET_PIXELS, MOST_TARGET_IMAGES = 60_000_000, 8_000_000, 40
+MOST_PIXELS, MOST_TARGET_IMAGES = 60_000_000, 40
 HELD_OUT_EVERY = 5
 LAST_STEPS, LAST_RATE = 0.3, 0.5  # of the recipe's, for the part of training that takes in the held-out images
 

@@ -1,31 +1,51 @@
-"""Changes of colour, focus and noise."""
+"""Changes of colour, focus and noise, made to a whole batch on the model's device."""
 
-import cv2
-import numpy as np
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
 
-from uda.imaging.stains import HED_FROM_RGB, RGB_FROM_HED, optical_density
+import torch
+from kornia.filters import gaussian_blur2d
+from torch import Tensor
+
+from uda.imaging.stains import HED_FROM_RGB, RGB_FROM_HED
 
 
-def augment(images: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
-    """(B, H, W, 3) uint8 → float32 from 0 to 255. At `strength` 1 it spans the stains of different labs."""
-    if not strength:
-        return images.astype(np.float32)
-    count = len(images)
+@cache
+def _stain_matrices(device: torch.device) -> Tensor:
+    return torch.stack([torch.from_numpy(each) for each in (HED_FROM_RGB, RGB_FROM_HED)]).float().to(device)
 
-    def spread(width: float, *shape: int) -> np.ndarray:
-        return rng.uniform(-width * strength, width * strength, (count, *shape))
+
+def augment(images: Tensor, strength: float, seed: int) -> Tensor:
+    """(B, 3, H, W) from 0 to 255 → floats. At `strength` 1 it spans the stains of different labs."""
+    count, device = len(images), images.device
+    generator = torch.Generator(device).manual_seed(seed)
+
+    def spread(width: float, *shape: int) -> Tensor:
+        return torch.empty(count, *shape, device=device).uniform_(-width, width, generator=generator)
 
     # Stains mix linearly in optical density, and gamma scales it, so all of that is one matrix an image.
-    amounts = np.exp(spread(0.3, 1, 3) + spread(0.3, 1, 1))
-    mixing = (HED_FROM_RGB * amounts) @ RGB_FROM_HED + spread(0.06, 3, 3)
-    to_log = -np.concatenate([mixing.mT, spread(0.06, 3, 1)], axis=2) * np.exp(spread(0.2, 1, 1))
+    unmix, remix = _stain_matrices(device)
+    amounts = (strength * (spread(0.3, 1, 3) + spread(0.3, 1, 1))).exp()
+    mixing, gamma = (unmix * amounts) @ remix + strength * spread(0.06, 3, 3), (strength * spread(0.2, 1, 1)).exp()
+    logs = images.flatten(2).contiguous().clamp(min=1).float().div_(255).log_()
+    light = torch.baddbmm(strength * gamma * spread(0.06, 3, 1), gamma * mixing.mT, logs)
+    light = light.clamp_(max=0).exp_().view(images.shape)
     # Moving towards a blurred copy defocuses, and moving away from it sharpens.
-    sigmas, blurs = rng.uniform(0.6, 1.5, count), spread(1.0).clip(-0.7, 1)
-    noise, loudness = rng.standard_normal(images.shape[1:], np.float32), spread(0.025 * 255)
-    changed = np.empty(images.shape, np.float32)
-    for index, image in enumerate(images):
-        light = np.exp(np.minimum(cv2.transform(optical_density(image), to_log[index]), 0))
-        blurred = cv2.GaussianBlur(light, (5, 5), sigmas[index])
-        light = cv2.addWeighted(light, 255 * (1 - blurs[index]), blurred, 255 * blurs[index], 0)
-        cv2.addWeighted(noise, loudness[index], light, 1, 0, changed[index])
-    return changed.clip(0, 255, out=changed)
+    blurred = gaussian_blur2d(light, 5, (1.05 + spread(0.45, 1)).expand(count, 2))
+    light.lerp_(blurred, (strength * spread(1.0, 1, 1, 1)).clamp(-0.7, 1))
+    noise = torch.randn(images.shape[1:], device=device, generator=generator)
+    return light.addcmul_(noise, strength * spread(0.025, 1, 1, 1)).mul_(255).clamp_(0, 255)
+
+
+def on_device(batch: Mapping[str, Any], device: torch.device) -> dict[str, Any]:
+    """With the first three channels of its `images` changed, if it has an `augmentation`: a strength and a seed."""
+    moved = {
+        name: each.to(device, non_blocking=True) if isinstance(each, Tensor) else each for name, each in batch.items()
+    }
+    if "augmentation" in moved:
+        images, (strength, seed) = moved["images"], moved.pop("augmentation")
+        moved["images"] = images.float()
+        if strength:
+            moved["images"][:, :3] = augment(images[:, :3], strength, seed)
+    return moved

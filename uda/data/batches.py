@@ -9,7 +9,6 @@ import torch
 from scipy.ndimage import find_objects
 from torch import Tensor
 
-from uda.data.augmentation import augment
 from uda.data.patches import Patch, PatchSource
 
 
@@ -19,6 +18,7 @@ class Batch(TypedDict):
     boxes: Tensor  # (L, G, 4), padded with zeros: box g outlines label g + 1
     source_count: int
     progress: float
+    augmentation: tuple[float, int]  # its strength and seed; it is done on the model's device
 
 
 def stack_pixels(patches: Sequence[Patch]) -> Tensor:
@@ -53,11 +53,12 @@ class SegmentationBatches:
             patches += [self.target.draw(rng, size) for _ in range(self.target_count)]
         patches = [self.vary(rng, patch) for patch in patches] if self.vary else patches
         labels = np.stack([patch.labels for patch in patches if patch.labels is not None])
-        images = augment(np.stack([patch.pixels for patch in patches]), self.augmentation, rng)
+        images = np.stack([patch.pixels for patch in patches])
         return {
             "images": torch.from_numpy(images).permute(0, 3, 1, 2),
             "labels": torch.from_numpy(labels),
             "boxes": boxes_of(labels),
             "source_count": self.source_count,
             "progress": progress,
+            "augmentation": (self.augmentation, int(rng.integers(2**63))),
         }

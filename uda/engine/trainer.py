@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from uda.console import say, track
 from uda.cores import available_cores, limit_opencv
+from uda.data.augmentation import on_device
 from uda.engine.checkpoints import deferred_signals, load_checkpoint, save_checkpoint
 from uda.engine.curves import Curves, diverged
 from uda.engine.loader import Batches, Steps, load
@@ -123,8 +124,7 @@ class Trainer:
         (torch.cuda.manual_seed if self.device.type == "cuda" else torch.default_generator.manual_seed)(seed)
         for group, rate in zip(job.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * job.schedule(self.step / job.steps)
-        batch = {k: v.to(self.device, non_blocking=True) if isinstance(v, Tensor) else v for k, v in batch.items()}
-        figures = self._pass(batch)
+        figures = self._pass(on_device(batch, self.device))
         if job.gradient_clip:
             self.scaler.unscale_(job.optimizer)
             nn.utils.clip_grad_norm_(self._parameters, job.gradient_clip, foreach=True)

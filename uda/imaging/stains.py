@@ -91,7 +91,9 @@ def _hues(pixels: np.ndarray) -> np.ndarray:
 
 def is_haematoxylin_alone(pixels: np.ndarray) -> bool:
     """As in negative IHC: the densities vary in one colour only, and it absorbs red as eosin does not."""
-    variances, colours = np.linalg.eigh(np.cov(optical_density(cv2.blur(pixels, (3, 3))).reshape(-1, 3).T, bias=True))
+    step = 1 + max(pixels.shape) // 256
+    density = optical_density(np.ascontiguousarray(cv2.blur(pixels, (3, 3))[::step, ::step]))
+    variances, colours = np.linalg.eigh(np.cov(density.reshape(-1, 3).T, bias=True))
     red, green, blue = np.abs(colours[:, 2])
     return bool(variances[1] < SECOND_STAIN**2 * variances[2] and red > (green + blue) / 2)
 

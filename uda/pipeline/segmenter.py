@@ -16,6 +16,7 @@ from torch.optim.swa_utils import update_bn
 from uda.config.effects import aligns_features, changed_settings
 from uda.config.files import scaled
 from uda.console import say
+from uda.data.augmentation import on_device
 from uda.data.batches import SegmentationBatches, stack_pixels
 from uda.data.corrections import Corrections
 from uda.data.crowding import Crowded
@@ -195,7 +196,7 @@ def finished(model: Any, data: TrainingData, labelled: PatchSource) -> tuple[nn.
     target, half = data.crops(data.target, cfg.INPUT.SCALES) if data.target else None, SAMPLE_IMAGES // 2
     batches = SegmentationBatches(labelled, half, target, half, [SAMPLE_SIDE], cfg.INPUT.AUGMENTATION, _variety(data))
     device = next(model.parameters()).device
-    kind_of(cfg).finish(model, lambda: batches(np.random.default_rng(cfg.SEED), 1)["images"].to(device))
+    kind_of(cfg).finish(model, lambda: on_device(batches(np.random.default_rng(cfg.SEED), 1), device)["images"])
     if cfg.MODEL.INIT and (share := _kept_of_start(data)):
         weights = model.state_dict()
         for name, start in read_model(cfg.MODEL.INIT)[1].items():

@@ -53,7 +53,7 @@ RULES: dict[str, Rule] = {
     "MODEL.ENCODER.FROZEN_STAGES": _between(0, 4),
     **dict.fromkeys(["TEACHER.PASTING", "TEACHER.DECOYS", "TEACHER.MASK_THRESHOLD"], _between(0, 1)),
     **dict.fromkeys(["INPUT.RESTAINING", "INPUT.ARTEFACTS", "INPUT.RECOLOURING"], _between(0, 1)),
-    **{f"SYNTHESIS.RENDERER.{name}": _between(0, 1) for name in ("SOURCE_SHARE", "SMEARS", "ODD_SHAPES")},
+    **{f"SYNTHESIS.RENDERER.{name}": _between(0, 1) for name in ("SOURCE_SHARE", "SMEARS", "SHEETS", "ODD_SHAPES")},
     "DATA.STAIN": _one_of("auto", "any", *KINDS),
     "TEST.DIAMETER": _between(*RANGES["diameter"]),
     **dict.fromkeys(["TEACHER.START", "SOLVER.WARMUP", "SOLVER.KEPT_OF_START"], _between(0, 0.99)),

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from uda.objects.annotations.regions import Regions
 
 RANGES = {"pixel_size": (0.01, 8), "diameter": (3, 400), "min_score": (0, 1), "z_spacing": (0.001, 1000)}
-USUAL_IN_A_CARD = {"stain": "auto", "tile": 1024, "views": 1}
+USUAL_IN_A_CARD = {"stain": ("auto",), "tile": (1024, 1536), "views": (1,)}
 DARKEST_DAB, FARTHEST_CELL = 3, 400  # an optical density; px
 IN_PIXELS = "px"
 
@@ -124,7 +124,7 @@ class Options:
     def describe(self, predictor: Predictor) -> str:
         """What made a result, for people to read. Tables are passed around, so it holds no path."""
         card = asdict(predictor.card)
-        flags = _as_flags({name: card[name] for name, usual in USUAL_IN_A_CARD.items() if card[name] != usual})
+        flags = _as_flags({name: card[name] for name, usual in USUAL_IN_A_CARD.items() if card[name] not in usual})
         maker = "measure" if self.labels else f"{_model_name(predictor.file)} ({predictor.digest[:8]})"
         made_by = f"{maker} in uda {uda.__version__}"
         return " ".join([made_by, *(f"{flag} {value}" for flag, value in (flags | self.flags()).items())])

@@ -129,6 +129,9 @@ def _on_stain(runs: Runs, allowed: np.ndarray, size: tuple[int, int]) -> np.ndar
 def _new_nuclei(nuclei: Nuclei, window: Window, mosaic: Mosaic) -> Nuclei:
     """A nucleus that lies largely on earlier ones was seen from both sides of a seam. Others give way to them."""
     if len(taken := mosaic.runs_in(window)):
-        rest = Nuclei(nuclei.runs.without(taken).largest_pieces(), nuclei.score)
+        runs = nuclei.runs
+        is_touched = (np.bincount(runs.value[taken.meetings(runs)[1]], minlength=len(nuclei) + 1) > 0)[runs.value]
+        cut = runs[np.flatnonzero(is_touched)].without(taken).largest_pieces()
+        rest = Nuclei(Runs.joined([runs[np.flatnonzero(~is_touched)], cut]), nuclei.score)
         nuclei = rest.only(rest.area >= np.maximum(SMALLEST_AREA, LEAST_SHARE_UNCOVERED * nuclei.area))
     return replace(nuclei, runs=nuclei.runs.shifted(*window[:2]))

@@ -95,6 +95,10 @@ def _pigment(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) 
     grain = rng.uniform(*(3, 11) if is_pink else (2, 4))
     clumps = rng.uniform(0, 0.8) * is_pink * noise_field(rng, size, (15, 50), 2)
     granules = noise_field(rng, size, (grain, grain), 1.5) + clumps > rng.uniform(1.1, 2.1)
+    for _ in range(rng.integers(6) * is_pink):  # round ones, which only their context tells from brown nuclei
+        width = rng.uniform(7, 15)
+        shape = (rng.uniform(0, size, 2).tolist(), (width, width * rng.uniform(0.6, 1)), rng.uniform(0, 180))
+        cv2.ellipse(granules.view(np.uint8), shape, 1, cv2.FILLED)
     return density + tinted(
         soft(granules, rng.uniform(0.6, 1.3)), varied(rng, PIGMENT) * log_uniform(rng, (0.6, 1.8))
     ), labels

@@ -45,10 +45,11 @@ IN_TORCH: dict[str, Callable[..., Tensor]] = {
     "MatMul": operator.matmul,
     "Shape": lambda values: torch.tensor(values.shape),
     "Reshape": _reshape,
+    "Slice": lambda values, start, stop: values[start:stop],
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
     "Conv": lambda features, weight, bias, strides, pads: F.conv2d(features, weight, bias, strides, pads[:2]),
     "Resize": lambda features, region, scales, **_: F.interpolate(features, scale_factor=2),  # in format 2
-    "DepthToSpace": lambda features, blocksize, mode: F.pixel_shuffle(features, blocksize),
+    "DepthToSpace": lambda features, blocksize, mode: F.pixel_shuffle(features, blocksize),  # likewise
 }
 
 
@@ -131,6 +132,22 @@ class _Graph:
         maps = self.add("MatMul", self.constant(weight[..., 0, 0]), self.reshaped(self.in_floats(given), 0, 0, -1))
         return self.stretched(self.add("Add", maps, self.constant(bias[:, None])), given, (1, 0, 1, 1))
 
+    def shuffled(self, maps: str) -> str:
+        """A pixel shuffle by 2. Moving one axis at a time is several times as fast as DepthToSpace."""
+        batch, _, rows, columns = (
+            self.add("Slice", self.add("Shape", maps), *(self.constant([at], np.int64) for at in (axis, axis + 1)))
+            for axis in range(4)
+        )
+        rest, two = (self.constant([side], np.int64) for side in (-1, 2))
+        high, wide = (self.add("Mul", side, two) for side in (rows, columns))
+
+        def shaped(given: str, *sides: str) -> str:
+            return self.add("Reshape", given, self.add("Concat", *sides, axis=0))
+
+        across = self.add("Transpose", shaped(maps, rest, two, self.add("Mul", rows, columns)), perm=[0, 2, 1])
+        down = self.add("Transpose", shaped(across, rest, two, rows, wide), perm=[0, 2, 1, 3])
+        return shaped(down, batch, rest, high, wide)
+
     def apply(self, module: nn.Module, given: str, in_head: bool) -> str:
         match module:
             case nn.Conv2d():
@@ -140,7 +157,7 @@ class _Graph:
             case nn.Upsample():
                 return self.rearranged(given, self.doubled)
             case nn.PixelShuffle():
-                return self.add("DepthToSpace", given, blocksize=module.upscale_factor, mode="CRD")
+                return self.shuffled(given)
         assert isinstance(module, nn.Identity), module
         return given
 
