@@ -8,7 +8,7 @@ import pytest
 from cell_specimens import graded, sheet, stained
 
 import uda
-from uda.datasets.phantom import stained_phantom
+from uda.datasets.phantom import fluorescence_phantom, stained_phantom
 from uda.export.colours import GRADES
 from uda.objects.labels import read_labels
 
@@ -54,5 +54,20 @@ def test_a_layer_is_segmented_while_the_window_runs_and_corrections_are_saved(tm
     for value, grade in layer.features[["index", "grade"]].to_numpy():
         assert 255 * layer.get_color(value)[:3] == pytest.approx(GRADES[grade].colour, abs=1)
     assert (viewer.layers["ihc cells"].data > 0).sum() > 2 * (layer.data > 0).sum()
+    widget.image.value, widget.positive.value, widget.cells.value, widget.classes.value = (
+        viewer.layers["field"],
+        "",
+        "",
+        "he",
+    )
+    viewer.layers.remove("field nuclei")
+    assert set(found_by(widget, viewer, "field nuclei").features["class"]) <= {"tumour", "lymphocyte", "stromal"}
+
+    glow = fluorescence_phantom(np.random.default_rng(0))[0]
+    stack = np.uint16(150 + (glow - 150.0) * np.array([0, 0.6, 1, 0.6, 0])[:, None, None])
+    widget.image.value, widget.classes.value = viewer.add_image(stack, name="stack", scale=(4, 1, 1)), ""
+    layer = found_by(widget, viewer, "stack nuclei")
+    assert layer.features["volume_um3"].tolist() == (np.bincount(layer.data.ravel())[1:] * 0.25**2).tolist()
+    assert layer.data.any(axis=(1, 2)).tolist() == [False, True, True, True, False]
     viewer.window.screenshot(tmp_path / "window.png", flash=False)
     viewer.close()
