@@ -18,6 +18,7 @@ from slide_writer import write_slide
 import uda
 from uda.batch.marks import Marks
 from uda.classes.fields import fields_of
+from uda.classes.fitting import prevalence_logits
 from uda.imaging.rasters import open_raster
 from uda.measure.lens import Lens
 
@@ -124,6 +125,13 @@ def test_classes_do_not_depend_on_tile_seams(pixel_size, tmp_path, monkeypatch):
         pd.read_parquet(tmp_path / name / "a.parquet").set_index("id").sort_index() for name in ("whole", "tiled")
     )
     assert tiled["class_probability"].to_numpy() == pytest.approx(whole["class_probability"], abs=2e-3)
+
+
+def test_the_true_shares_of_classes_are_found_from_even_odds():
+    rng = np.random.default_rng(0)
+    values = rng.normal(np.where(rng.random(5000) < 0.1, 1, -1))
+    odds = 1 / (1 + np.exp(np.outer(values, (2, -2))))
+    assert np.exp(prevalence_logits(odds)) / 2 == pytest.approx([0.9, 0.1], abs=0.03)
 
 
 def test_he_needs_no_torch_and_refuses_other_stains(cli, tmp_path):

@@ -11,6 +11,7 @@ from uda.datasets.named import find_dataset
 from uda.datasets.samples import evenly_spaced
 from uda.imaging.images import resize
 from uda.imaging.readers import read_stored
+from uda.measure.doubts import BROWN_OUTSIDE
 from uda.objects.labels import read_labels
 from uda.objects.masks import median_diameter
 from uda.results.models import Model
@@ -29,7 +30,7 @@ class Answer(NamedTuple):
     share: float | None = None
     diameter: float = 0.0  # of the nuclei that were found
     estimate: float = 0.0  # calibration's, before any was sought
-    is_flagged: bool = True
+    is_flagged: bool = True  # with a doubt about calibration; that brown lies outside the nuclei is a finding
 
 
 def answer(model: Model, pixels: np.ndarray) -> Answer:
@@ -38,7 +39,13 @@ def answer(model: Model, pixels: np.ndarray) -> Answer:
     except uda.UserError:
         return Answer()
     row, estimate = result.summary().iloc[0], result.raster.calibration.diameter or 0
-    return Answer(len(result), row.get("percent_positive"), row["diameter_px"], estimate, bool(row["warning"]))
+    return Answer(
+        len(result),
+        row.get("percent_positive"),
+        row["diameter_px"],
+        estimate,
+        bool(set(result.warnings) - {BROWN_OUTSIDE}),
+    )
 
 
 def is_same(plain: Answer, other: Answer) -> bool:

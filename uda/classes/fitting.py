@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from uda.classes.batches import ClassBatches, ClassTeacher, Pool
+from uda.classes.batches import ClassBatches, ClassTeacher, Pool, predictor_of
 from uda.classes.fields import UNMARKED, Field
 from uda.classes.network import ClassNetwork, Learner, fit_signals
 from uda.data.augmentation import on_device
@@ -73,7 +73,9 @@ def fit(
     if card.signals:
         signals = np.concatenate([field.signals for field in source])
         card = replace(card, weights=fit_signals(signals[marked], classes[marked], count))
-    if not target and recipe.teacher and marked.mean() < 0.5:  # the many nuclei round a few dots serve as one
+    if (
+        is_sparse := not target and recipe.teacher and marked.mean() < 0.5
+    ):  # the many nuclei round a few dots serve as one
         target = [field.only(np.False_) for field in source if (field.classes != UNMARKED).any()]
         target = target[:: 1 + sum(field.pixels[..., 0].size for field in target) // MOST_TARGET_PIXELS]
     torch.manual_seed(recipe.seed)
@@ -109,9 +111,20 @@ def fit(
     )
     trained = Trainer(job).run().cpu()
     assert isinstance(trained, Learner)
+    if is_sparse:
+        odds = np.concatenate(list(map(predictor_of(trained, card), target)))
+        trained.network.get_parameter("head.0.bias").data += torch.from_numpy(prevalence_logits(odds)).float()
     samples = (on_device(batches(np.random.default_rng(seed), 1), torch.device("cpu")) for seed in range(4))
     record_peaks(trained, torch.cat([each["images"] for each in samples]))
     return trained, card
+
+
+def prevalence_logits(odds: np.ndarray) -> np.ndarray:
+    """People dot about as many of each class, however rare. This finds the true shares (Saerens et al., 2002)."""
+    gains = np.ones(odds.shape[1])
+    for _ in range(20):
+        gains = len(gains) * (odds * gains / (odds @ gains)[:, None]).mean(axis=0)
+    return np.log(gains + 0.02)  # so that no class is ruled out
 
 
 def _is_orthogonal(name: str, parameter: torch.Tensor) -> bool:

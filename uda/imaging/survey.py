@@ -126,7 +126,8 @@ def pooled(kinds: np.ndarray, sizes: np.ndarray, halvings: np.ndarray) -> Judgem
         surest, weight = max(surest, weight), weight * np.sqrt(np.mean(halvings == halving))
         evidence += weight * np.log(own / own.sum() + 0.003)[(candidates - 2 * halving).clip(0, len(DIAMETERS) - 1)]
         weights += weight
-    belief = softmax(2 * evidence / weights)
+    # It learnt from all sizes alike, but few real images have nuclei of 4 px, and ever fewer above 32.
+    belief = softmax(2 * evidence / weights - 2 * (candidates < 5) - np.maximum(candidates - 10, 0) / 2)
     near = belief * (np.abs(candidates - belief.argmax()) <= 2)
     middle = near @ candidates / near.sum()
     spread = np.sqrt(belief @ np.square(candidates - middle)) / 2

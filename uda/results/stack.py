@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
@@ -41,24 +41,21 @@ UNSURE = 0.6  # of the least score; such a section counts only as part of a sure
 FEWEST_PLANES = 3  # across a nucleus, for neighbouring planes to show the same ones
 
 
+@dataclass(eq=False, repr=False)
 class StackSegmentation(Segmentation):
-    """Planes are read and segmented a few at a time. Unless it `keeps` them, their outlines wait on disk."""
+    """Planes are read and segmented a few at a time."""
 
-    def __init__(
-        self, predictor: Predictor, stack: Stack, options: Options, name: str, file: Path | None, keeps: bool = True
-    ) -> None:
-        self.predictor, self.stack, self.options, self.name, self.file, self.keeps = (
-            predictor,
-            stack,
-            options,
-            name,
-            file,
-            keeps,
-        )
-        self.is_volume, self.z_spacing = (
-            stack.depth > 1 and options.z != EACH,
-            options.z_spacing or stack.source.z_spacing,
-        )
+    predictor: Predictor
+    stack: Stack
+    options: Options
+    name: str
+    file: Path | None
+    keeps: bool = True  # its nuclei, for later; if not, their outlines wait on disk until they are written
+
+    def __post_init__(self) -> None:
+        stack, options = self.stack, self.options
+        self.is_volume = stack.depth > 1 and options.z != EACH
+        self.z_spacing = options.z_spacing or stack.source.z_spacing
         if self.is_volume and (flat := [flag for flag in options.flags() if flag in FLAT_OPTIONS]):
             raise UserError(f"it is a z-stack, and {flat[0]} works in one plane. Give --z max or --z each.")
         self.regions, self._given = options.regions(), LabelPlanes(options.labels) if options.labels else None

@@ -45,7 +45,7 @@ def scale_by_nuclei(calibration: Calibration, usual: float, zoom: float) -> Scal
             doubt = f"At {calibration.pixel_size:.3g} µm a pixel, what look like its nuclei are {microns:.2g} µm wide."
             return Scale(zoom, found, (f"{doubt} {SETTLE}",))
         zoom = zoom / size * (1 + most) / 2 if is_sure and size > most and calibration.light.fluorescent else zoom
-        return Scale(zoom, found, (f"{coarse}.",) * (found < COARSE))
+        return Scale(zoom, found, (f"{coarse}.",) * (found < COARSE and is_sure))
     if found < TOO_COARSE and is_sure:
         raise UserError(f"{coarse[0].lower()}{coarse[1:]}, or --diameter if they are wider.")
     if size > most or (size < least and is_sure):  # enlarging in error would outline specks, and take long
