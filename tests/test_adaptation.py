@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from uda.config.files import load_config
+from uda.data.augmentation import on_device
 from uda.data.batches import SegmentationBatches
 from uda.data.patches import Crops, Patch
 from uda.datasets.phantom import stained_phantom
@@ -34,7 +35,7 @@ def model_and_batch(config, settings=None, empty=False):
     pixels, labels = stained_phantom(rng)
     source, target = (Crops([Patch(pixels, labels * (not empty))], (1, 1)), Crops([Patch(255 - pixels)], (1, 1)))
     model = build_model(load_config(str(config), settings), torch.device("cpu"))
-    return model, SegmentationBatches(source, 2, target, 2, [64], 0)(rng, 0.3)
+    return model, on_device(SegmentationBatches(source, 2, target, 2, [64], 0)(rng, 0.3), torch.device("cpu"))
 
 
 def test_the_grl_keeps_values_and_reverses_gradients():

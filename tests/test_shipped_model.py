@@ -95,6 +95,13 @@ def test_marker_ink_holds_no_nuclei(nuclei, ink):
     assert not nuclei.predict(light((stroke * (1 + 0.25 * grain(y.shape, 8)).clip(0.1))[..., None] * ink)).any()
 
 
+def test_heavy_pigment_on_pale_he_is_no_dab_and_no_nuclei(nuclei, real_data):
+    pixels, noise = cv2.imread(str(real_data / "tnbc/Slide_07/07_1.png"))[..., ::-1], grain((512, 512), 3)
+    granules = cv2.GaussianBlur(np.float64(noise > np.percentile(noise, 92)), (0, 0), 1)
+    result = nuclei.segment(np.uint8(pixels * np.exp(-granules[..., None] * (0.5, 0.9, 1.4))))
+    assert (result.summary()["stain"][0], len(result)) == ("he", pytest.approx(len(nuclei.segment(pixels)), rel=0.25))
+
+
 def test_a_fold_and_dust_hold_no_nuclei(nuclei):
     y, x = np.indices((300, 300))
     fold = cv2.GaussianBlur(np.float64(np.abs(y - 0.4 * x - 60) < 18), (0, 0), 2)

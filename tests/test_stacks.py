@@ -39,7 +39,7 @@ def spheres():
 
 
 def aji(truth, found):
-    return uda.evaluate(*(each.reshape(-1, each.shape[-1]) for each in (truth, found)))["aji"]
+    return uda.evaluate(truth, found)["aji"]
 
 
 def test_a_z_stack_gives_nuclei_in_3d_with_their_volumes(cli, spheres, tmp_path):
@@ -181,7 +181,7 @@ def test_a_waist_parts_two_nuclei_and_glare_is_none():
     for radius, brightness in zip([5, 4, 6, 7, 6, 4, 3, 6, 7, 6, 5], [0.1, *[1] * 10], strict=True):
         disc = np.hypot(*(np.indices((20, 20)) - 10)) <= radius
         sections.add(Nuclei(Runs.of(disc.astype(int)), np.ones(1)), np.array([brightness]))
-    assert join(sections.table(), 0.5).tolist() == [0, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2]
+    assert join(sections.table(), 0.5).tolist() == [0, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2]
 
 
 def test_a_stack_is_never_held_whole(spheres, tmp_path):

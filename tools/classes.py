@@ -26,7 +26,6 @@ PARTS = {
     "recolouring": CONTROL | {"RECOLOURING": True},
     "discriminator": CONTROL | {"REVERSAL": 0.3},
     "teacher": CONTROL | {"TEACHER": True},
-    "default": {},
 }
 
 

@@ -9,7 +9,7 @@ import typer
 from tools.survey.fields import all_fields
 from tools.survey.network import Surveyor
 from tools.survey.views import Views
-from uda.engine.muon import Muon, is_hidden_kernel
+from uda.engine.muon import muon_for
 from uda.engine.schedules import one_cycle
 from uda.engine.trainer import Job, Trainer
 from uda.imaging.survey import FILE
@@ -25,20 +25,11 @@ VIEWS_A_STEP, PEAK_VIEWS = 8, 256
 def main(folder: Path, steps: int = 14_000, data_root: Path | None = None) -> None:
     torch.manual_seed(0)
     views, model = Views(all_fields(data_root), VIEWS_A_STEP * steps), Surveyor().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    groups = [
-        {
-            "params": [each for name, each in model.named_parameters() if is_hidden_kernel(name, each) == orthogonal],
-            "lr": RATE,
-            "weight_decay": WEIGHT_DECAY * orthogonal,
-            "orthogonal": orthogonal,
-        }
-        for orthogonal in (True, False)
-    ]
     job = Job(
         title="Survey",
         folder=folder,
         model=model.train(),
-        optimizer=Muon(groups, (0.9, 0.99)),
+        optimizer=muon_for(model, RATE, RATE, WEIGHT_DECAY),
         schedule=one_cycle(0.03),
         batches=views,
         steps=steps,

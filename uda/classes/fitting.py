@@ -14,7 +14,7 @@ from uda.classes.network import ClassNetwork, Learner, fit_signals
 from uda.data.augmentation import on_device
 from uda.data.patches import Patch
 from uda.data.recolouring import Palette, palettes_of
-from uda.engine.muon import Muon, is_hidden_kernel
+from uda.engine.muon import muon_for
 from uda.engine.schedules import one_cycle
 from uda.engine.trainer import Job, Trainer
 from uda.errors import UserError, unknown_name
@@ -85,21 +85,12 @@ def fit(
     palettes = _palettes(target or source) if recipe.recolouring and set(card.stains) == {HE} else []
     pools = Pool(source, recipe.images, palettes), Pool(target, -(-recipe.images // 2)) if target else None
     batches = ClassBatches(*pools, card, recipe.augmentation)
-    groups = [
-        {
-            "params": [each for name, each in model.named_parameters() if _is_orthogonal(name, each) == orthogonal],
-            "lr": recipe.rate * (1 if orthogonal else 3),
-            "weight_decay": WEIGHT_DECAY * orthogonal,
-            "orthogonal": orthogonal,
-        }
-        for orthogonal in (True, False)
-    ]
     rounds = sorted({max(1, round(share * recipe.steps)) for share in TEACHER_ROUNDS})
     job = Job(
         title="Training",
         folder=folder,
         model=model.train(),
-        optimizer=Muon(groups, (0.9, 0.99)),
+        optimizer=muon_for(model, recipe.rate, 3 * recipe.rate, WEIGHT_DECAY),
         schedule=one_cycle(0.05),
         batches=batches,
         steps=recipe.steps,
@@ -125,10 +116,6 @@ def prevalence_logits(odds: np.ndarray) -> np.ndarray:
     for _ in range(20):
         gains = len(gains) * (odds * gains / (odds @ gains)[:, None]).mean(axis=0)
     return np.log(gains + 0.02)  # so that no class is ruled out
-
-
-def _is_orthogonal(name: str, parameter: torch.Tensor) -> bool:
-    return name.startswith("network.") and is_hidden_kernel(name, parameter)
 
 
 def _palettes(fields: Sequence[Field]) -> list[Palette]:

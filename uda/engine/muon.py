@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 MOMENTUM = 0.95
@@ -86,3 +86,19 @@ class Muon(torch.optim.Optimizer):
             eps=1e-8,
             maximize=False,
         )
+
+
+def muon_for(model: nn.Module, rate: float, adam_rate: float, weight_decay: float) -> Muon:
+    """Only the hidden kernels of its `network` decay."""
+
+    def is_turned(name: str, parameter: Tensor) -> bool:
+        return name.startswith("network.") and is_hidden_kernel(name, parameter)
+
+    turned, others = (
+        [each for name, each in model.named_parameters() if is_turned(name, each) == side] for side in (True, False)
+    )
+    groups = [
+        {"params": turned, "lr": rate, "weight_decay": weight_decay, "orthogonal": True},
+        {"params": others, "lr": adam_rate, "weight_decay": 0.0, "orthogonal": False},
+    ]
+    return Muon(groups, (0.9, 0.99))

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from uda.imaging.calibration import LARGEST_SURVEYED, Calibration, Given, calibrate
-from uda.imaging.images import RGB, StoredImage, Window, from_array, resize
+from uda.imaging.images import RGB, StoredImage, Window, from_array, resize, resize_labels
 from uda.imaging.light import Light
 from uda.imaging.readers import open_source
 from uda.imaging.stains import Stains
@@ -74,6 +75,18 @@ class Raster:
             return np.zeros(len(y), bool)
         rows, columns = (at * cells // side for at, cells, side in zip((y, x), excluded.shape, self.shape, strict=True))
         return excluded[rows.astype(int), columns.astype(int)]
+
+    def without_black_margins(self, pixels: np.ndarray, window: Window) -> np.ndarray:
+        """What `read` gave of brightfield, with those as glass. Beside them a dark nucleus passes for dust."""
+        excluded = self.calibration.excluded
+        if self.calibration.light.fluorescent or not excluded.any():
+            return pixels
+        scales = np.tile(np.divide(excluded.shape, self.shape), 2)
+        top, left, bottom, right = (scales * window + (0, 0, 0.999, 0.999)).astype(int).tolist()
+        if not (near := excluded[top:bottom, left:right]).any():
+            return pixels
+        near = resize_labels(cv2.dilate(near.view(np.uint8), np.ones((5, 5), np.uint8)), *pixels.shape[:2])
+        return np.where(((cv2.inRange(pixels, (0, 0, 0), (0, 0, 0)) & near) > 0)[..., None], np.uint8(255), pixels)
 
     def part(self, window: Window) -> "Raster":
         """A field of it, in the light of the whole."""

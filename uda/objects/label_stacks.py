@@ -36,12 +36,22 @@ class LabelPlanes:
         return runs.with_values(runs.value.astype(np.int64))
 
     def volume(self, first: int, depth: int) -> Runs:
-        """Those planes one below another. In a binary mask, each connected region is an object."""
+        """Those planes one below another."""
         runs = Runs.joined([self.runs(first + z).shifted(z * self.shape[0], 0) for z in range(depth)])
-        if len(runs) and runs.value.min() == runs.value.max() in (1, 255):
-            inside = runs.paint((depth * self.shape[0], self.shape[1]), np.uint8).reshape(depth, *self.shape)
-            return Runs.of(scipy.ndimage.label(inside)[0].reshape(-1, self.shape[1]))
+        return _as_objects(runs, (depth, *self.shape))
+
+
+def volume_runs(labels: np.ndarray) -> Runs:
+    """Of (Z, Y, X), with its planes one below another."""
+    return _as_objects(Runs.of(as_integers(labels.reshape(-1, labels.shape[2]))), labels.shape)
+
+
+def _as_objects(runs: Runs, shape: tuple[int, ...]) -> Runs:
+    """In a binary mask, each connected region is one."""
+    if not len(runs) or not runs.value.min() == runs.value.max() in (1, 255):
         return runs
+    inside = runs.paint((shape[0] * shape[1], shape[2]), np.uint8).reshape(shape)
+    return Runs.of(scipy.ndimage.label(inside)[0].reshape(-1, shape[2]))
 
 
 def _is_unnamed(path: Path) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from uda.data.patches import Patch
 from uda.datasets.samples import evenly_spaced
-from uda.evaluation.instances import instance_scores
+from uda.evaluation.instances import instance_scores, overlaps
 from uda.imaging.evidence import blobs, is_brown
 from uda.imaging.images import write_picture
 from uda.imaging.rasters import prepared
@@ -74,6 +74,15 @@ def new_mistakes(tiles: Sequence[Patch], before: Sequence[Nuclei], after: Sequen
         merged += int(np.sum((np.bincount(owners)[owners] > 1) & (owners > 0)))
     counts = (max(FEWEST_OF_A_KIND, sum(map(len, each))) for each in (after, before))
     return {"false": false / next(counts), "merged": merged / next(counts)}
+
+
+def area_ratio(before: Sequence[Nuclei], after: Sequence[Nuclei]) -> float:
+    """The median, over the nuclei that both found, of the new area over the old."""
+    tables = (overlaps(old.runs, new.runs) for old, new in zip(before, after, strict=True))
+    ratios = np.concatenate(
+        [(each.pred_areas[each.pred] / each.true_areas[each.true])[each.iou > 0.5] for each in tables]
+    )
+    return float(np.median(ratios)) if len(ratios) >= FEWEST_OF_A_KIND else 1.0
 
 
 def harms(kept: dict[str, float], mistakes: dict[str, float]) -> list[str]:

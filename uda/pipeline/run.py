@@ -33,6 +33,7 @@ from uda.io.reading import read_json
 from uda.loading import load_predictor, model_file
 from uda.modeling.precision import choose_device, choose_dtype
 from uda.pipeline.comparison import (
+    area_ratio,
     compare_on_corrections,
     draw_tiles,
     find_in,
@@ -59,6 +60,7 @@ from uda.trained.predictors import card_of, export_onnx, predictor_for
 
 MADE_FROM_THE_MODEL = (ONNX_FILE, "health.json", "scores.json", "report.html", "predictions")
 RUN_FILES = (CONFIG_FILE, WEIGHTS_FILE, "manifest.json", "training", *MADE_FROM_THE_MODEL)
+WIDENING, MOST_WIDENINGS = 0.1, 6  # logits, each of which adds about 1% to a nucleus's area
 RECORDED_PACKAGES = ("torch", "detectron2", "timm", "numpy")
 
 
@@ -201,8 +203,17 @@ def _keep(model: nn.Module, cfg: CfgNode, data: TrainingData, folder: Path) -> d
         return {}
     tiles, start = tiles_of(data.target), initial_model(data.cfg) if cfg.MODEL.INIT else None
     card = replace(card_of(cfg), views=1)
-    models = [cast(InstancePredictor, predictor_for(each, cfg, card, torch.float32)) for each in (start, model) if each]
-    before, after = find_in(models[0], tiles) if start else [], find_in(models[-1], tiles)
+
+    def predictor(weights: nn.Module) -> InstancePredictor:
+        return cast(InstancePredictor, predictor_for(weights, cfg, card, torch.float32))
+
+    before, after = find_in(predictor(start), tiles) if start else [], find_in(predictor(model), tiles)
+    # Self-training wears outlines down, and unlabelled images cannot say that they should be narrower.
+    for _ in range(MOST_WIDENINGS if start and cfg.TEACHER.ROUNDS and not (data.labelled or data.source) else 0):
+        if area_ratio(before, after) >= 1 or not kind_of(cfg).widen(model, WIDENING):
+            break
+        after = find_in(predictor(model), tiles)
+    models = [predictor(each) for each in (start, model) if each]
     draw_tiles(folder / "tiles", tiles, before, after)
     kept, mistakes = (each(tiles, before, after) if start else {} for each in (kept_by_kind, new_mistakes))
     corrected = compare_on_corrections(folder / "tiles", data.labelled, models) if data.labelled else []

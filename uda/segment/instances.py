@@ -99,7 +99,7 @@ class InstancePredictor(Predictor):
         size = (window[2] - window[0], window[3] - window[1])
         if 0 in size or (regions and not regions.reach(window)) or is_glass(raster, window):
             return None
-        pixels = raster.read(window, tile.size)
+        pixels = raster.without_black_margins(raster.read(window, tile.size), window)
         if not (allowed := stained(pixels)).any():
             return None
         pixels = pixels if self.card.is_balanced else raster.unbalanced().read(window, tile.size)

@@ -16,6 +16,7 @@ from uda.imaging.stacks import Stack
 from uda.imaging.stains import Stains
 from uda.io.reading import reading
 from uda.objects.journal import Journal
+from uda.objects.label_stacks import volume_runs
 from uda.objects.labels import read_labels
 from uda.objects.masks import IGNORE, grow, object_runs
 from uda.objects.plausibility import check_plausible
@@ -62,6 +63,9 @@ class InstanceTask(Task[InstancePredictor]):
         return aji_gains(truth, prediction)
 
     def score_masks(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
+        if truth.ndim == 3 and truth.shape[2] > 4:  # no colours, so a volume
+            check_shapes(truth.shape, prediction.shape)
+            return scores_of_runs(volume_runs(truth), volume_runs(prediction))
         runs = object_runs(truth), object_runs(prediction)
         check_shapes(truth.shape[:2], prediction.shape[:2])
         return scores_of_runs(*runs)

@@ -12,7 +12,7 @@ from uda.layers.unet import record_peaks
 from uda.modeling.precision import choose_dtype
 from uda.segment.backend import Backend, SemanticBackend
 from uda.segment.card import ModelCard
-from uda.segment.decoding import MAPS
+from uda.segment.decoding import FOREGROUND, MAPS
 from uda.segment.dense import DenseBackend
 from uda.tasks import INSTANCE, SEMANTIC, Task
 from uda.trained.networks import TorchNetwork, for_prediction
@@ -49,6 +49,10 @@ class ModelKind:
     def finish(self, model: Any, sample: Callable[[], Tensor]) -> None:
         """Before it is saved. `sample` draws a batch of images like those that it learnt from."""
 
+    def widen(self, model: Any, logits: float) -> bool:
+        """Add to its foreground's logit, if it can."""
+        return False
+
     def export(self, model: Any, card: ModelCard) -> bytes:
         raise NotImplementedError
 
@@ -75,6 +79,10 @@ class DenseKind(ModelKind):
 
     def finish(self, model: Any, sample: Callable[[], Tensor]) -> None:
         record_peaks(model, sample())
+
+    def widen(self, model: Any, logits: float) -> bool:
+        model.network.head[0].bias.data.view(len(MAPS), -1)[FOREGROUND] += logits
+        return True
 
     def export(self, model: Any, card: ModelCard) -> bytes:
         return to_onnx(model.network, card.to_json())
