@@ -36,7 +36,9 @@ def scored(classes: str | Path, data: str, output: Path, renamed: Mapping[str, s
     truth, found = true_marks(dataset.samples), marked_predictions(dataset.samples, output)
     if renamed:
         truth = [Marks(each.points, [renamed.get(name, "") for name in each.names]) for each in truth]
-    return match_marks(dataset.samples, truth, [each for each in found if each], dataset.pixel_size, None).pooled
+    return match_marks(
+        dataset.samples, truth, [each for each in found if each], dataset.pixel_size or PIXEL_SIZE_AT_40X, None
+    ).pooled
 
 
 def show(title: str, runs: Sequence[Mapping[str, Any]]) -> None:

@@ -161,7 +161,7 @@ def evaluate(
         truth: Labels, read as mask files are, in 2D or as (Z, Y, X); or a dataset or folder of masks.
         pred: The same of the prediction. A semantic one may be probabilities.
         task: "instance" for nuclei, or "semantic" for one foreground class.
-        within: For dots and classes, how many pixels apart two centres may lie; else 3 µm, or 6 with no pixel size.
+        within: For dots and classes, how many pixels apart two centres may lie; else 3 µm.
     """
     import numpy as np
 

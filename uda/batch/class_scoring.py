@@ -18,7 +18,8 @@ from uda.objects.labels import read_labels
 from uda.objects.nuclei import Nuclei
 from uda.objects.runs import Runs
 
-WITHIN_MICRONS, WITHIN_PIXELS = 3.0, 6.0  # as BRCA-M2C and HoVer-Net match; the second where the scale is unknown
+WITHIN_MICRONS = 3.0  # as BRCA-M2C and HoVer-Net match
+DOTS_PIXEL_SIZE, OUTLINES_PIXEL_SIZE = 0.5, 0.25  # theirs, for images that state none
 NO_CLASS = "(none)"
 
 
@@ -71,7 +72,7 @@ def match_marks(
     samples: Sequence[Sample],
     truth: Sequence[Marks],
     found: Sequence[Marks],
-    pixel_size: float | None,
+    pixel_size: float,
     within: float | None,
 ) -> Matches:
     true_names, found_names = (
@@ -85,7 +86,7 @@ def match_marks(
     index, tables = {name: number for number, name in enumerate(names)}, []
     for sample, *sides in zip(samples, truth, found, strict=True):
         size = (sample.image and open_source(sample.image).pixel_size) or pixel_size
-        pairs = matched(sides[0].places, sides[1].places, within or (WITHIN_MICRONS / size if size else WITHIN_PIXELS))
+        pairs = matched(sides[0].places, sides[1].places, within or WITHIN_MICRONS / size)
         true, pred = (np.array([index[name.casefold()] for name in side.names], int) for side in sides)
         true, pred = paired_classes(true, pred, pairs)
         tables.append(confusion_of(true, pred, len(names)))

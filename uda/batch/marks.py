@@ -59,9 +59,13 @@ class Marks:
 
 
 def _class_name(given: str) -> str:
-    """uda's own `Nucleus` and grades are no classes, so `Tumor: Positive` is `Tumor`."""
-    parts = (part.strip() for part in given.split(":"))
-    return ": ".join(part for part in parts if part.casefold() not in SCORED_NAMES and not part.endswith("*"))
+    """QuPath's `Ignore*` and `Region*` are none."""
+    return "" if given.strip().casefold() in ("ignore*", "region*") else given.strip()
+
+
+def _ungraded(given: str) -> str:
+    """Of a detection, which has a name before anyone marks it: `Nucleus` is no class, and `Tumor: 1+` is `Tumor`."""
+    return ": ".join(part.strip() for part in given.split(":") if part.strip().casefold() not in SCORED_NAMES)
 
 
 def mark_files(samples: Sequence[Sample]) -> dict[Sample, list[Path]]:
@@ -109,7 +113,7 @@ def _add_features(marks: Marks, path: Path) -> None:
         elif not (polygons := polygons_of(shape)) or kind_of(feature) in QUPATH_AREAS:
             continue
         elif kind_of(feature) != "annotation":
-            marks.add_points([shapely.Polygon(polygons[0][0]).centroid.coords[0]], [name])
+            marks.add_points([shapely.Polygon(polygons[0][0]).centroid.coords[0]], [_ungraded(name)])
         elif _class_name(name) or is_ignored(feature):
             marks.add_region(shape_of(feature), "" if is_ignored(feature) else _class_name(name))
 

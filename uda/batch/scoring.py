@@ -5,6 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from uda.batch.class_scoring import (
+    DOTS_PIXEL_SIZE,
+    OUTLINES_PIXEL_SIZE,
     centres_in,
     check_all_found,
     has_classes,
@@ -48,9 +50,8 @@ def evaluate_files(
     found = marked_predictions(samples, pred)
     if are_dots and not any(found):
         found = list(map(centres_in, _predictions(samples, pred), samples))
-    matches = match_marks(
-        samples, true_marks(samples), check_all_found(samples, found, pred), dataset.pixel_size, within
-    )
+    size = dataset.pixel_size or (DOTS_PIXEL_SIZE if are_dots else OUTLINES_PIXEL_SIZE)
+    matches = match_marks(samples, true_marks(samples), check_all_found(samples, found, pred), size, within)
     if are_dots:
         scores = summarize(samples, [Scored(each, {}) for each in matches.by_image])
     return scores | {"pooled": matches.pooled}

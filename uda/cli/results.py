@@ -128,7 +128,7 @@ def evaluate(
     task: Literal["instance", "semantic"] = "instance",
     within: Annotated[
         float | None,
-        Option(metavar="PX", min=0.1, max=100, help="How far a centre may lie from its dot; else 3 µm, or 6 px."),
+        Option(metavar="PX", min=0.1, max=100, help="How far a centre may lie from its dot; else 3 µm."),
     ] = None,
     json: Annotated[Path | None, Option(metavar="FILE", help="Also write the scores as JSON.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Also write a row for each image.")] = None,

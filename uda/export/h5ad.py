@@ -23,19 +23,7 @@ def write_h5ad(path: Path, tables: Mapping[str, Path]) -> None:
 
     parts = [pd.read_parquet(file).assign(image=name) for name, file in tables.items()]
     obs = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
-    # Ids begin again in each frame, and in each plane unless they are of volumes.
-    places = {
-        "t": obs.get("frame"),
-        "z": obs["z"].where(obs.get("volume", obs["z"] * np.nan).isna()) if "z" in obs else None,
-    }
-    names = obs["image"].astype(object)
-    for axis, place in places.items():
-        names = (
-            names
-            if place is None
-            else names + place.map(lambda at, axis=axis: "" if np.isnan(at) else f"_{axis}{at:g}")
-        )
-    obs.index = pd.Index(names + "_" + obs["id"].astype(str), dtype=object)
+    obs.index = pd.Index([name for part in parts for name in _names(part)], dtype=object)
     markers = [name for name in obs if name.startswith(MARKER)] or [name for name in STAINS if name in obs]
     columns = {part: [name if part == NUCLEUS else f"{part}_{name}" for name in markers] for part in COMPARTMENTS}
     layers = {part: obs[names].to_numpy(np.float32) for part, names in columns.items() if names[0] in obs}
@@ -53,6 +41,14 @@ def write_h5ad(path: Path, tables: Mapping[str, Path]) -> None:
     # Plain strings, which releases of anndata before 0.11 can read too.
     with atomic_path(path) as partial, anndata.settings.override(allow_write_nullable_strings=False):
         data.write_h5ad(partial)
+
+
+def _names(rows: "pd.DataFrame") -> "pd.Series":
+    """Ids begin again in each frame, and in each plane unless they are of volumes."""
+    names = rows["image"].astype(str)
+    for column, letter in (("frame", "t"), ("z", "z"))[: 1 if "volume" in rows else 2]:
+        names += f"_{letter}" + rows[column].astype(str) if column in rows else ""
+    return names + "_" + rows["id"].astype(str)
 
 
 def _as_obs(table: "pd.DataFrame") -> "pd.DataFrame":
