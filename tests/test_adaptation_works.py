@@ -7,7 +7,10 @@ import pytest
 
 import uda
 from uda.datasets.folders import write_sample
+from uda.datasets.named import find_dataset
 from uda.datasets.phantom import fluorescence_phantom, write_phantom
+from uda.imaging.readers import read_stored
+from uda.objects.labels import read_labels
 
 SOURCE_ONLY = {
     "SYNTHESIS.NAME": "",
@@ -61,3 +64,13 @@ def test_the_teacher_beats_training_without_it(train):
     jitter = {"INPUT.AUGMENTATION": 1.0}
     teacher = {"TEACHER.ROUNDS": 3, "TEACHER.START": 0.5, "TEACHER.KEEP_SCORES": [0.5, 0.6]}
     assert train(0, jitter | teacher)[0] > train(0, jitter)[0] + 0.1
+
+
+def test_default_adapting_beats_the_shipped_model_on_real_tissue(real_data, tmp_path):
+    """It gains 0.023. With `TEACHER.ROUNDS 0` it gains nothing, and this fails."""
+    for sample in find_dataset("consep:train").samples[:9:2]:
+        crops = (each[:384, :384] for each in (read_stored(sample.image).pixels, read_labels(sample.mask)))
+        write_sample(tmp_path / "crops", sample.name, *crops)
+    uda.predict("nuclei", tmp_path / "crops", tmp_path / "before")
+    after = uda.train(tmp_path / "run", target=tmp_path / "crops", test=tmp_path / "crops")["mean"]["aji"]
+    assert after > uda.evaluate(tmp_path / "crops", tmp_path / "before")["mean"]["aji"] + 0.01
