@@ -83,10 +83,11 @@ class Raster:
             return pixels
         scales = np.tile(np.divide(excluded.shape, self.shape), 2)
         top, left, bottom, right = (scales * window + (0, 0, 0.999, 0.999)).astype(int).tolist()
-        if not (near := excluded[top:bottom, left:right]).any():
+        near = excluded[top:bottom, left:right]
+        if not near.any() or cv2.countNonZero(black := cv2.inRange(pixels, (0, 0, 0), (0, 0, 0))) < pixels.shape[1]:
             return pixels
         near = resize_labels(cv2.dilate(near.view(np.uint8), np.ones((5, 5), np.uint8)), *pixels.shape[:2])
-        return np.where(((cv2.inRange(pixels, (0, 0, 0), (0, 0, 0)) & near) > 0)[..., None], np.uint8(255), pixels)
+        return np.where(((black & near) > 0)[..., None], np.uint8(255), pixels)
 
     def part(self, window: Window) -> "Raster":
         """A field of it, in the light of the whole."""
