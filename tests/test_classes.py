@@ -105,6 +105,7 @@ def test_the_report_has_held_out_marks_and_unmarked_nuclei_to_go_on_with(marked,
 def test_a_finished_run_is_kept_and_resumes_to_the_same_file(cli, marked, run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
     command = ("train", "--classes", marked, "--output", copy, "--source-pixel-size", 0.25, "--schedule", 0.06)
+    assert "as --classes" in cli("predict", run, marked, "--output", tmp_path / "out", status=1)
     assert "already holds a run" in cli(*command, status=1)
     assert "other marks or settings" in cli(*command, "--resume", "RATE", 0.1, status=1)
     assert "does not go with --classes" in cli(*command, "--labelled", marked, status=1)

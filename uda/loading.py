@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from uda.errors import UserError, require_training
+from uda.measure.classifier import CLASSES_FILE
 from uda.results.models import Model
 from uda.segment.card import ONNX_FILE, WEIGHTS_FILE, model_place
 from uda.segment.dense import DenseBackend, Network
@@ -17,6 +18,8 @@ def model_file(model: str | Path) -> Path:
     for name in (ONNX_FILE, WEIGHTS_FILE):
         if (path / name).exists():
             return path / name
+    if (path / CLASSES_FILE).exists():
+        raise UserError(f"{path} gives classes, not outlines. Give it as --classes, with a model such as nuclei.")
     raise UserError(f"{path} holds no {ONNX_FILE} or {WEIGHTS_FILE}. Finish the run with `uda train --resume`.")
 
 

@@ -73,9 +73,8 @@ def fit(
     if card.signals:
         signals = np.concatenate([field.signals for field in source])
         card = replace(card, weights=fit_signals(signals[marked], classes[marked], count))
-    if (
-        is_sparse := not target and recipe.teacher and marked.mean() < 0.5
-    ):  # the many nuclei round a few dots serve as one
+    # The many nuclei round a few dots serve as a target.
+    if is_sparse := not target and recipe.teacher and marked.mean() < 0.5:
         target = [field.only(np.False_) for field in source if (field.classes != UNMARKED).any()]
         target = target[:: 1 + sum(field.pixels[..., 0].size for field in target) // MOST_TARGET_PIXELS]
     torch.manual_seed(recipe.seed)

@@ -78,10 +78,8 @@ def train_classes(
     recipe = Recipe(seed=seed or 0).changed(settings or {})
     if schedule is not None and not 0 < schedule < np.inf:
         raise UserError(f"--schedule is {schedule}, but must be above 0.")
-    recipe, root = (
-        replace(recipe, steps=max(2, round(recipe.steps * (schedule or 1)))),
-        Path(data_root) if data_root else None,
-    )
+    recipe = replace(recipe, steps=max(2, round(recipe.steps * (schedule or 1))))
+    root = Path(data_root) if data_root else None
     if not resume and any((output / name).exists() for name in (CLASSES_FILE, WEIGHTS_FILE, "training", "report.html")):
         raise UserError(f"{output} already holds a run. Go on with it with --resume, or choose another --output.")
     model, weights, known = _start(init or SHIPPED_CLASSES)
