@@ -61,7 +61,7 @@ def test_discriminators_bring_the_domains_closer_and_beat_a_control_with_the_sam
 
 
 def test_the_teacher_beats_training_without_it(train):
-    jitter = {"INPUT.AUGMENTATION": 1.0}
+    jitter = {"INPUT.AUGMENTATION": 1.0, "SOLVER": {"MAX_ITER": 300}}
     teacher = {"TEACHER.ROUNDS": 3, "TEACHER.START": 0.5, "TEACHER.KEEP_SCORES": [0.5, 0.6]}
     assert train(0, jitter | teacher)[0] > train(0, jitter)[0] + 0.1
 
