@@ -10,7 +10,6 @@ from uda.datasets.samples import Sample
 from uda.imaging.calibration import Given
 from uda.imaging.rasters import open_raster
 from uda.objects.labels import read_labels
-from uda.objects.nuclei import Nuclei
 from uda.segment.instances import InstancePredictor
 
 SURE_SCORE, FEWEST = 0.75, 10
@@ -23,7 +22,7 @@ def omissions(samples: Iterable[Sample], predictor: InstancePredictor, given: Gi
         assert sample.image
         raster = raster_in(sample, opened(sample.image, given))
         labels, mosaic = labels_of(sample, raster.shape, read_labels), predictor.find_nuclei(raster)
-        found = Nuclei(mosaic.runs_in((0, 0, *raster.shape)), mosaic.scores())
+        found = mosaic.whole()
         under = labels[tuple(each.astype(int) for each in found.centre)][found.score > SURE_SCORE]
         left_out, outlined = int(np.sum(under == 0)), int(np.sum(under > 0))
         if left_out >= FEWEST and left_out > outlined:

@@ -27,8 +27,12 @@ class LabelStack:
             self.store[index], self.largest_id = Nuclei(runs, np.ones(1)), max(self.largest_id, int(runs.value.max()))
 
     @property
+    def axes(self) -> str:
+        return "".join(axis for axis, size in self.sizes.items() if size > 1 or axis in "YX")
+
+    @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(size for axis, size in self.sizes.items() if size > 1 or axis in "YX")
+        return tuple(self.sizes[axis] for axis in self.axes)
 
     def planes(self, dtype: type) -> Iterator[np.ndarray]:
         for index in range(self.sizes["T"] * self.sizes["Z"]):
@@ -36,11 +40,8 @@ class LabelStack:
 
     def write(self, path: Path, pixel_size: float | None, z_spacing: float | None) -> None:
         """ImageJ has no integers of 32 bits, so more ids than 16 hold make it an OME-TIFF."""
-        dtype, axes = (
-            label_dtype(self.largest_id),
-            "".join(axis for axis, size in self.sizes.items() if size > 1 or axis in "YX"),
-        )
-        about: dict[str, object] = {"axes": axes}
+        dtype = label_dtype(self.largest_id)
+        about: dict[str, object] = {"axes": self.axes}
         if pixel_size and dtype is np.uint16:
             about |= {"unit": "um"} | ({"spacing": z_spacing} if z_spacing else {})
         elif pixel_size:

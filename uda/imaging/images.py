@@ -51,6 +51,10 @@ class Source(ABC):
     def read(self, level: int, window: Window, channels: Sequence[int]) -> np.ndarray:
         """(H, W, C) of a window in that level's own pixels. A source that does not stream is asked only for all."""
 
+    @property
+    def is_stack(self) -> bool:
+        return self.frames * self.depth > 1
+
     def plane(self, frame: int = 0, z: int = 0) -> Self:
         """The same image, reading another plane. It shares the open file."""
         if not (0 <= frame < self.frames and 0 <= z < self.depth):

@@ -52,10 +52,6 @@ class _Combined(Source):
         return self.combine(part.read(level, window, channels) for part in self.parts)
 
 
-def is_stack(source: Source) -> bool:
-    return source.frames * source.depth > 1
-
-
 class Stack:
     def __init__(self, source: Source, path: Path | None, given: Given, is_projected: bool = False) -> None:
         self.source, self.path, self.frames, self.depth = source, path, source.frames, source.depth
@@ -135,7 +131,7 @@ def denoised(before: Raster, own: Raster, after: Raster) -> Raster:
 
 def open_planes(path: Path, given: Given, most: int) -> list[Raster]:
     """An image; or up to so many planes of a stack, from all over it."""
-    if not is_stack(source := open_source(path, allow_stack=True)):
+    if not (source := open_source(path, allow_stack=True)).is_stack:
         return [raster_of(Windows(source, path), given)]
     stack = Stack(source, path, given)
     return [stack.plane(*place) for place in stack.places(most)]

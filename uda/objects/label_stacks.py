@@ -56,11 +56,11 @@ def _as_objects(runs: Runs, shape: tuple[int, ...]) -> Runs:
 
 def _is_unnamed(path: Path) -> bool:
     source = open_source(path, as_mask=True, allow_stack=True)
-    return source.unnamed_planes and source.frames * source.depth == 1
+    return source.unnamed_planes and not source.is_stack
 
 
 def is_label_stack(path: Path) -> bool:
     if path.suffix.lower() not in TIFF_SUFFIXES:
         return False
     source = open_source(path, as_mask=True, allow_stack=True)
-    return source.frames * source.depth > 1
+    return source.is_stack

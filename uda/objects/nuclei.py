@@ -130,5 +130,9 @@ class Mosaic:
         top, left, bottom, right = window = window or (0, 0, *self.shape)
         return self.runs_in(window, step).paint((-((top - bottom) // step), -((left - right) // step)), dtype)
 
+    def whole(self) -> Nuclei:
+        """The objects of all tiles as one group, for a mosaic that numbers them itself."""
+        return Nuclei(self.runs_in((0, 0, *self.shape)), self.scores())
+
     def scores(self) -> np.ndarray:
         return np.concatenate([np.empty(0), *(self.store[tile].score for tile in self._ids)])

@@ -37,7 +37,7 @@ def tiles_of(target: Sequence[Patch]) -> list[Patch]:
 
 def find_in(predictor: InstancePredictor, tiles: Sequence[Patch]) -> list[Nuclei]:
     mosaics = (predictor.find_nuclei(prepared(tile.pixels), zoom=1.0) for tile in tiles)
-    return [Nuclei(mosaic.runs_in((0, 0, *mosaic.shape)), mosaic.scores()) for mosaic in mosaics]
+    return [mosaic.whole() for mosaic in mosaics]
 
 
 def kept_by_kind(tiles: Sequence[Patch], before: Sequence[Nuclei], after: Sequence[Nuclei]) -> dict[str, float]:

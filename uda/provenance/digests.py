@@ -51,7 +51,7 @@ def input_digest(path: Path, channel_files: ChannelFiles) -> str:
 def pixel_digest(path: Path) -> str:
     """The same for an image in any lossless format. A slide or a stack is known only by its file."""
     source = open_source(path, allow_stack=True)
-    if source.streams or source.frames * source.depth > 1:
+    if source.streams or source.is_stack:
         return quick_digest(path)
     with reading(path):
         pixels = source.whole().pixels

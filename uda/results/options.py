@@ -20,7 +20,7 @@ from uda.imaging.joined import Joined
 from uda.imaging.rasters import Raster, raster_of
 from uda.imaging.readers import open_source
 from uda.imaging.readers.contents import checked_axes
-from uda.imaging.stacks import MAX, Z_MODES, Stack, is_stack
+from uda.imaging.stacks import MAX, Z_MODES, Stack
 from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, IHC, read_stain_vectors
 from uda.imaging.windows import Windows
 from uda.measure.classifier import CLASSES_FILE, SHIPPED_CLASSES, Classifier, classes_file, load_classifier
@@ -149,7 +149,7 @@ class Options:
         return self.calibrated(source, path, predictor)
 
     def calibrated(self, source: Source, path: Path | None, predictor: Predictor) -> Raster | Stack:
-        if is_stack(source):
+        if source.is_stack:
             return Stack(source, path, self.given(predictor), is_projected=self.z == MAX)
         return raster_of(Windows(source, path), self.given(predictor))
 

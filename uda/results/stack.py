@@ -240,7 +240,7 @@ class StackSegmentation(Segmentation):
         def find(z: int) -> tuple[Nuclei, np.ndarray]:
             near = (plane(z if is_coarse else min(max(each, 0), depth - 1)) for each in (z - 1, z, z + 1))
             mosaic = predictor.find_nuclei(denoised(*near) if is_grainy else plane(z), zoom, UNSURE * least)
-            nuclei = Nuclei(mosaic.runs_in((0, 0, *shape)), mosaic.scores())
+            nuclei = mosaic.whole()
             return nuclei, _brightness(nuclei, plane(z))
 
         for _, found in zip(

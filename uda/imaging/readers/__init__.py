@@ -78,7 +78,7 @@ def open_source(path: Path, as_mask: bool = False, allow_stack: bool = False, ax
         height, width = source.levels[0]
         if not 0 < min(height, width) <= max(height, width) <= MAX_SLIDE_SIDE:
             raise UserError(f"{width}×{height} pixels is past the limit of 1 to {MAX_SLIDE_SIDE:,} a side.")
-        if source.frames * source.depth > 1 and not allow_stack:
+        if source.is_stack and not allow_stack:
             sizes = {"frames": source.frames, "z planes": source.depth}
             extent = " × ".join(f"{size} {name}" for name, size in sizes.items() if size > 1)
             raise UserError(f"it is a stack of {extent}. Save one plane or a projection, with the channels it needs.")
