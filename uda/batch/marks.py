@@ -161,11 +161,10 @@ def _add_table(marks: Marks, table: pd.DataFrame, layer: str, labels: Path | Non
 
 def _centres(labels: Path, ids: np.ndarray) -> np.ndarray:
     with reading(labels):
-        runs = Runs.of(as_integers(read_mask(labels)))
-    present, index = np.unique(runs.value, return_inverse=True)
+        runs, present = Runs.of(as_integers(read_mask(labels))).renumbered()
     if len(absent := np.setdiff1d(ids, present)):
         raise UserError(f"it lists the id {absent[0]:g}, which {labels.name} does not hold.")
     if len(np.unique(ids)) < len(ids):
         raise UserError("it lists an id twice. Give each nucleus one class.")
-    y, x = Nuclei(runs.with_values(index + 1), np.ones(len(present))).centre
+    y, x = Nuclei(runs, np.ones(len(present))).centre
     return np.column_stack([x, y])[np.searchsorted(present, ids)]

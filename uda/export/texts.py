@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from itertools import chain, repeat
+from functools import lru_cache
+from itertools import chain, pairwise, repeat
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,10 @@ from uda.objects.outlines import Outlines
 
 Writing = AbstractContextManager[Callable[[Rows], object]]  # gives what takes each tile's rows
 
-POLYGON = b'{"type":"Polygon","coordinates":[[[%b]]]}'
-PLANE = b']]],"plane":{"c":-1,"z":%d,"t":%d}}'  # how a polygon ends if it lies in a stack
+POLYGON = b'{"type":"Polygon","coordinates":[[%b]]}'
+PLANE = b']],"plane":{"c":-1,"z":%d,"t":%d}}'  # how a polygon ends if it lies in a stack
 UNKNOWN = re.compile(rb',"(?:[^"\\]|\\.)*":null')
-ROW_GROUP = 2**17
+ROW_GROUP, NUMBERS_A_BLOCK = 2**17, 500
 ANNOTATION = (
     b'\n{"id":%d,"image_id":1,"category_id":%d,"segmentation":[%b],"bbox":%b,"area":%d,"iscrowd":0,"score":%.4g}'
 )
@@ -41,13 +42,22 @@ def _json(numbers: np.ndarray) -> bytes:
     return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
+@lru_cache(256)
+def _written(form: bytes, digits: int, block: int) -> np.ndarray:
+    numbers = range(block * NUMBERS_A_BLOCK, (block + 1) * NUMBERS_A_BLOCK)
+    return np.array([form % (digits, each) for each in numbers], f"S{digits + 2}")
+
+
 def _rings(outlines: Outlines) -> list[bytes]:
-    """Each as `1,2],[3,4`. All are written at once and cut apart."""
-    text = np.frombuffer(bytearray(_json(outlines.corners.ravel())[1:-1]), np.uint8)
-    after_corners = np.flatnonzero(text == ord(","))[1::2]
-    text[after_corners] = ord(";")
-    text[after_corners[outlines.ends[1:-1] - 1]] = ord("\n")
-    return text.tobytes().replace(b";", b"],[").split(b"\n")
+    """Each as `[1,2],[3,4]`. Coordinates repeat, so each is written once, padded to one width, and copied."""
+    halves = []
+    for values, form in zip(outlines.corners.T, (b"[%*d,", b"%*d],"), strict=True):
+        first, last = int(values.min()) // NUMBERS_A_BLOCK, int(values.max())
+        blocks = [_written(form, len(str(last)), block) for block in range(first, last // NUMBERS_A_BLOCK + 1)]
+        halves.append(np.concatenate(blocks).take(values - first * NUMBERS_A_BLOCK))
+    pairs = np.rec.fromarrays(halves)
+    text = pairs.tobytes()
+    return [text[first : past - 1] for first, past in pairwise((outlines.ends * pairs.itemsize).tolist())]
 
 
 def _numbers(columns: Sequence[np.ndarray]) -> bytes:
@@ -81,8 +91,8 @@ def geojson(path: Path, empty: Rows, kinds: Sequence[Kind]) -> Writing:
             *(values[index :: len(columns)] for index in range(len(columns))),
             strict=True,
         )
-        plane = PLANE % (rows.place.get("z", 0), rows.place.get("frame", 0)) if rows.place else b"]]]}"
-        placed = feature.replace(b"]]]}", plane, 2 if empty.cells is not None else 1)
+        plane = PLANE % (rows.place.get("z", 0), rows.place.get("frame", 0)) if rows.place else b"]]}"
+        placed = feature.replace(b"]]}", plane, 2 if empty.cells is not None else 1)
         texts = [placed % entry for entry in entries]
         if b"null" in numbers:  # a measurement that an object lacks is left out
             texts = [UNKNOWN.sub(b"", text) if b":null" in text else text for text in texts]
@@ -156,6 +166,11 @@ def parquet(path: Path, about: Mapping[str, str], empty: Rows) -> Iterator[Calla
         if sum(map(len, waiting)) >= ROW_GROUP:
             write_waiting()
 
-    with atomic_path(path) as partial, partial.open("wb") as file, ParquetWriter(file, schema) as writer:
+    texts = [field.name for field in schema if field.type == pa.string()]  # measurements seldom repeat
+    with (
+        atomic_path(path) as partial,
+        partial.open("wb") as file,
+        ParquetWriter(file, schema, use_dictionary=texts) as writer,
+    ):
         yield add
         write_waiting()

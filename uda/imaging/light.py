@@ -40,9 +40,8 @@ class Light:
             shown = cv2.LUT(pixels, self._table)
         elif set(self.clear) == {255}:
             shown = pixels
-        else:  # three times as fast as a table of three channels
-            planes = zip(cv2.split(pixels), self.clear, strict=True)
-            shown = cv2.merge([cv2.convertScaleAbs(plane, alpha=255 / white) for plane, white in planes])
+        else:  # OpenCV is several times as slow on a matrix that is exactly diagonal
+            shown = cv2.transform(pixels, np.diag(255 / np.array(self.clear)) + 1e-6)
         return np.ascontiguousarray(shown) if len(self.clear) == 3 else cv2.cvtColor(shown, cv2.COLOR_GRAY2RGB)
 
     def as_seen(self, pixels: np.ndarray) -> np.ndarray:

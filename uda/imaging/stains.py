@@ -1,7 +1,7 @@
 """Optical density, and the stains that it is made of, in 8-bit images whose white is 255."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import cv2
@@ -62,11 +62,17 @@ class Stains:
     def vectors(self) -> np.ndarray:
         return np.array(self.colours) if self.colours else RGB_FROM_HED[[0, 2 if self.kind == IHC else 1]]
 
+    @cached_property
+    def _unmixing(self) -> np.ndarray:
+        """With a row to spare, since OpenCV is fastest on square matrices."""
+        return np.r_[_weights(*self.vectors) / np.log(10), np.zeros((1, 3))]
+
     def amounts(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         """The planes whose means over a nucleus go into its row."""
         if self.kind == BRIGHTFIELD and not self.colours:
             return {"haematoxylin": haematoxylin(pixels)}
-        nuclear, other = (_unmixed(weights, pixels) for weights in _weights(*self.vectors))
+        amounts = cv2.transform(optical_density(pixels), self._unmixing)
+        nuclear, other, _ = cv2.split(cv2.threshold(amounts, 0, 0, cv2.THRESH_TOZERO, amounts)[1])
         if self.kind != IHC:
             return {"haematoxylin": nuclear} | ({"eosin": other} if self.kind == HE else {})
         return {

@@ -1,6 +1,6 @@
 """The stains, or the fluorescent signals, in each nucleus and in the parts of its cell."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from uda.objects.nuclei import Nuclei
 from uda.objects.runs import Runs
 
 MARKER = "mean_"
+CACHED_PIXELS = 2**16  # so many are unmixed and summed without leaving the processor's cache
 
 
 def signal_names(raster: Raster, with_cells: bool = False) -> list[str]:
@@ -25,15 +26,13 @@ def stain_amounts(raster: Raster, stored: np.ndarray) -> dict[str, np.ndarray]:
     return raster.calibration.stains.amounts(raster.calibration.light.scale(stored))
 
 
-def _planes(raster: Raster, read: Callable[[Sequence[int]], np.ndarray]) -> Iterator[np.ndarray]:
+def _channels(raster: Raster) -> Sequence[int]:
+    return range(len(raster.markers)) if raster.markers else raster.planes.channels
+
+
+def _planes(raster: Raster, stored: np.ndarray) -> Iterable[np.ndarray]:
     """Fluorescence keeps its stored values, so that images can be compared."""
-    if not raster.calibration.light.fluorescent:
-        yield from stain_amounts(raster, read(raster.planes.channels)).values()
-    elif raster.markers:
-        stored = read(range(len(raster.markers)))
-        yield from (stored[..., index] for index in range(len(raster.markers)))
-    else:
-        yield read(raster.planes.channels)[..., 0]
+    return stored.transpose(2, 0, 1) if raster.calibration.light.fluorescent else stain_amounts(raster, stored).values()
 
 
 def _by_name(raster: Raster, of_planes: Iterable[np.ndarray]) -> list[np.ndarray]:
@@ -46,11 +45,8 @@ def mean_signals(nuclei: Nuclei, raster: Raster) -> dict[str, np.ndarray]:
     """Only the nuclei's own pixels are balanced and unmixed."""
     top, left, _, right = window = nuclei.runs.bounds()
     runs = nuclei.runs.shifted(-top, -left)
-    places, firsts = runs.pixels(right - left), runs.length.cumsum() - runs.length
-
-    def inside(channels: Sequence[int]) -> np.ndarray:
-        return raster.planes.windows.read(window, channels).reshape(-1, len(channels)).take(places, axis=0)[None]
-
+    stored, firsts = raster.planes.windows.read(window, _channels(raster)), runs.length.cumsum() - runs.length
+    inside = stored.reshape(-1, stored.shape[2]).take(runs.pixels(right - left), axis=0)[None]
     sums = (np.add.reduceat(each.ravel(), firsts, dtype=np.float32) for each in _planes(raster, inside))
     means = _by_name(raster, (runs.totals(each, len(nuclei)) / nuclei.area for each in sums))
     return dict(zip(signal_names(raster), means, strict=True))
@@ -73,7 +69,9 @@ def cell_signals(nuclei: Nuclei, cells: Nuclei, membrane_width: int, raster: Ras
         return np.array([nucleus, nucleus + rest + membrane, rest + membrane, membrane])
 
     areas = by_compartment(runs.length)
-    planes = _planes(raster, lambda channels: raster.planes.windows.read(window, channels))
-    means = np.stack(_by_name(raster, map(by_compartment, runs.sums_in(planes))), axis=1)
+    stored = raster.planes.windows.read(window, _channels(raster))
+    bands = runs.bands(max(1, CACHED_PIXELS // (right - left)))
+    sums = np.hstack([list(part.sums_in(_planes(raster, stored[rows]))) for rows, part in bands])
+    means = np.stack(_by_name(raster, map(by_compartment, sums)), axis=1)
     means /= np.where(areas, areas, np.nan)[:, None]
     return dict(zip(signal_names(raster, with_cells=True), means.reshape(-1, count), strict=True))

@@ -22,8 +22,7 @@ def brown_counts(nuclei: Nuclei, dab: np.ndarray, raster: Raster) -> tuple[int, 
     places = np.r_[runs.start - 1 - offsets, runs.stop + offsets]
     points = Runs(places, places + 1, np.broadcast_to(runs.value, places.shape))
     row, column = points.row, points.column
-    before = np.searchsorted(nuclei.runs.start, places, side="right") - 1
-    is_free = (column >= left) & (column < right) & ((before < 0) | (places >= nuclei.runs.stop[before]))
+    is_free = (column >= left) & (column < right) & (nuclei.runs.at(row, column) == 0)
     if not is_free.any():
         return 0, 0
     brown = stain_amounts(raster, raster.planes.read(window)[row[is_free] - top, column[is_free] - left][None])["dab"]

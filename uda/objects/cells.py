@@ -12,13 +12,15 @@ from uda.objects.runs import Runs
 # Steps along the axes and, this often, across corners, cover an octagon that is so much wider than their number.
 DIAGONAL_SHARE, OCTAGON = 0.414, 1.083
 DEAREST_STEP = 2**9
-CACHED_PIXELS = 2**17
+LEAST_BAND = 16  # rows
 
 
 def by_first_pixel(nuclei: Runs) -> Runs:
     """Numbered 1…n in raster order, so that ties between them are settled alike whatever their ids."""
-    _, firsts, index = np.unique(nuclei.value, return_index=True, return_inverse=True)
-    return nuclei.with_values(np.argsort(np.argsort(firsts))[index] + 1)
+    numbered, _ = nuclei.renumbered()
+    firsts = np.empty(numbered.value.max(initial=0) + 1, np.int64)
+    firsts[numbered.value[::-1]], firsts[0] = numbered.start[::-1], -1
+    return nuclei.with_values(np.argsort(np.argsort(firsts)).take(numbered.value))
 
 
 def small_dtype(largest: int) -> type:
@@ -34,23 +36,25 @@ def nearest(nuclei: Runs, shape: tuple[int, int], reach: float) -> np.ndarray:
     """Each pixel goes to the nearest nucleus, by exact distances: along its row, then across the rows within reach."""
     (height, width), radius = shape, int(reach)
     owners, across = _nearest_in_rows(nuclei, shape, radius)
-    # A squared distance and the row that gives it share one integer, which mostly fits in 16 bits.
-    bits, farthest = (2 * radius).bit_length(), int(reach**2)
-    dtype = np.min_scalar_type(max((2 * (radius + 1) ** 2 << bits), 2**8))
-    keys = np.pad(across.astype(dtype, copy=False), ((radius, radius), (0, 0)), constant_values=radius + 1)
-    keys *= keys << bits
-    rows = np.r_[0, np.outer(np.arange(1, radius + 1), (-width, width)).ravel()]  # the step to each, by its code
-    found, band = np.empty_like(owners), max(1, CACHED_PIXELS // width)
+    # A squared distance and the row of a band that gives it share one integer, which mostly fits in 16 bits.
+    bits = (2 * radius + LEAST_BAND).bit_length()
+    band, dtype = 2**bits - 2 * radius, np.min_scalar_type(max(2 * (radius + 1) ** 2 << bits, 2**8))
+    keys = np.full((height + 2 * radius, width), (radius + 1) ** 2 << bits, dtype)
+    inner = np.square(across, out=keys[radius : radius + height], dtype=dtype, casting="unsafe")
+    inner <<= bits
+    found, codes = np.empty_like(owners), np.arange(2**bits, dtype=dtype)[:, None]
     for top in range(0, height, band):
-        first, last = top + radius, min(top + band, height) + radius
-        best, other = keys[first:last].copy(), np.empty((last - first, width), dtype)
+        last = min(band, height - top) + radius
+        part = keys[top : top + last + radius] + codes[: last + radius]
+        best, other = part[radius:last].copy(), np.empty((last - radius, width), dtype)
         for down in range(1, radius + 1):
-            np.add(keys[first + down : last + down], 1, out=other)
-            np.minimum(other, keys[first - down : last - down], out=other)
-            other += (down**2 << bits) + 2 * down - 1
+            np.minimum(part[radius + down : last + down], part[radius - down : last - down], out=other)
+            other += down**2 << bits
             np.minimum(best, other, out=best)
-        places = rows.take(best & ((1 << bits) - 1)).ravel() + np.arange(top * width, top * width + best.size)
-        found[top : top + band] = owners.take(places, mode="clip").reshape(best.shape) * (best >> bits <= farthest)
+        places = np.multiply(best & (2**bits - 1), width, dtype=np.intp)
+        places += np.arange(width) + (top - radius) * width
+        owners.take(places, mode="clip", out=found[top : top + band])
+        found[top : top + band] *= best < int(reach**2) + 1 << bits
     return found
 
 
@@ -66,7 +70,9 @@ def _nearest_in_rows(nuclei: Runs, shape: tuple[int, int], radius: int) -> tuple
     first, last = (
         Runs(start, stop, nuclei.column + offset).paint(shape, dtype) for offset in (radius + 1, radius + nuclei.length)
     )
-    across = np.maximum(first - columns.astype(dtype), columns.astype(dtype) - last).clip(0, radius + 1)
+    first -= columns.astype(dtype)
+    across = np.maximum(first, np.subtract(columns.astype(dtype), last, out=last), out=first)
+    across.clip(0, radius + 1, out=across)
     return Runs(start, stop, nuclei.value).paint(shape, small_dtype(nuclei.value.max())), across
 
 

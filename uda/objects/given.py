@@ -12,10 +12,10 @@ from uda.imaging.readers import TIFF_SUFFIXES, open_source
 from uda.io.reading import MAX_IMAGE_PIXELS, reading
 from uda.objects.annotations.geojson import read_geojson
 from uda.objects.annotations.geometry import Outline, Role, rasterize
-from uda.objects.labels import OUTLINE_SUFFIXES, label_dtype, read_labels, read_mask
+from uda.objects.labels import OUTLINE_SUFFIXES, read_labels, read_mask
 from uda.objects.masks import as_integers, object_runs, parted, with_background
 from uda.objects.nuclei import Nuclei
-from uda.objects.plausibility import check_plausible
+from uda.objects.plausibility import check_plausible_runs
 from uda.objects.runs import Runs
 
 BLOCK, TILE = 2048, 1024
@@ -101,10 +101,9 @@ def _whole(path: Path, shape: tuple[int, int], image: str) -> Opened:
         with reading(path):
             mask = read_mask(path)
             runs = parted(object_runs(with_background(as_integers(mask))))
-        labels = runs.paint(mask.shape[:2], label_dtype(runs.value.max(initial=0)))
-    _check_shape(path, labels.shape, shape)
+    _check_shape(path, (labels if mask is None else mask).shape[:2], shape)
     with reading(path):
-        check_plausible(labels)
+        check_plausible_runs(runs, shape)
     runs = runs if mask is None else _with_stored_ids(runs, mask)
     return runs.within, *_boxes(runs)
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from uda.objects.runs import Runs
+from uda.objects.runs import Runs, ranges
 
 
 @dataclass(frozen=True)
@@ -23,20 +23,22 @@ def trace(runs: Runs) -> Outlines:
     """Objects must be 4-connected and numbered 1…n. Their rings then never touch themselves."""
     if not len(runs):
         return Outlines(np.empty((0, 2), np.int32), np.zeros(1, np.intp))
-    runs = runs[np.argsort(runs.value, kind="stable")]
-    count, row = len(runs), runs.row
-    # The left side of each run is an edge that points up, and its right side one that points down.
-    x, is_right = np.r_[runs.column, runs.column + runs.length], np.arange(2 * count) >= count
-    tail_y, head_y, owner = np.r_[row + 1, row], np.r_[row, row + 1], np.tile(runs.value.astype(np.int64), 2)
+    runs = runs[np.argsort(runs.value.astype(np.min_scalar_type(runs.value.max())), kind="stable")]
+    count, row, column = len(runs), runs.row, runs.column
+    # The right side of each run is an edge that points down, and its left side one that points up. In this order
+    # most edges lead to the next.
+    x, is_right = np.r_[column + runs.length, column[::-1]], np.arange(2 * count) < count
+    tail_y, head_y = np.r_[row, row[::-1] + 1], np.r_[row + 1, row[::-1]]
+    owner = np.r_[runs.value, runs.value[::-1]].astype(np.int64, copy=False)
     # Along one line between rows, an object's heads and tails pair up from left to right. Where two of its pixels
     # meet at a corner, taking the left edge first shuts the gap, so that what lies behind it is a hole.
     width, height = int(np.ptp(x)) + 1, int(np.ptp(row)) + 2
-    key = (owner * height * width + x) * 2 + is_right
+    key = (owner * (height * width) + x) * 2 + is_right
     heads, tails = (np.argsort(key + y * (2 * width), kind="stable") for y in (head_y, tail_y))
     following = np.empty(2 * count, np.intp)
     following[heads] = tails
 
-    firsts = np.flatnonzero(np.diff(runs.value, prepend=0))
+    firsts = 2 * count - 1 - np.flatnonzero(np.diff(runs.value, prepend=0))
     order = _along_rings(following, firsts, owner)
     turns = order[x[order] != x[following[order]]]
     sides = np.bincount(owner[turns])[1:]
@@ -50,16 +52,19 @@ def trace(runs: Runs) -> Outlines:
 
 
 def _along_rings(following: np.ndarray, firsts: np.ndarray, owner: np.ndarray) -> np.ndarray:
-    """The edges of the rings through `firsts`, in order. Doubling each edge's jump takes log(length) passes."""
-    jump, steps = following.copy(), np.ones(len(following), np.intp)
-    jump[firsts], steps[firsts] = firsts, 0
-    sizes = np.bincount(owner)
-    for _ in range(int(sizes.max()).bit_length()):
-        steps += steps.take(jump)
+    """The edges of the rings through `firsts`, in order. Edges that lead to the next go together, as one stretch."""
+    begins = np.r_[True, following[:-1] != np.arange(1, len(following))]
+    begins[firsts] = True
+    starts = np.flatnonzero(begins)
+    lengths = np.diff(starts, append=len(following))
+    # Doubling each stretch's jump finds how far it is from its ring's end in log(length) passes.
+    jump, left = np.searchsorted(starts, following[starts + lengths - 1]), lengths.copy()
+    firsts, owner = np.searchsorted(starts, firsts), owner[starts]
+    jump[firsts], left[firsts] = firsts, 0
+    for _ in range(int(np.bincount(owner).max()).bit_length()):
+        left += left.take(jump)
         jump = jump.take(jump)
+    left[firsts] = len(following)
     outer = np.flatnonzero(jump == firsts[owner - 1])
-    lengths = np.bincount(owner[outer])
-    ends = lengths.cumsum()[owner[outer]]
-    order = np.empty(len(outer), np.intp)
-    order[ends - np.where(steps[outer], steps[outer], lengths[owner[outer]])] = outer
-    return order
+    outer = outer[np.argsort(owner[outer] * (len(following) + 1) - left[outer])]
+    return ranges(starts[outer], lengths[outer])

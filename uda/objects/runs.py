@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -11,6 +12,19 @@ from uda.imaging.images import Window
 
 ROW_BITS = 32
 ROW = 1 << ROW_BITS
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Each `arange(start, start + length)` in turn."""
+    found = (starts + lengths - lengths.cumsum()).repeat(lengths)
+    found += np.arange(len(found))
+    return found
+
+
+def _count_up_to(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """How many values are at most each limit. Both rise, so a stable sort only merges them, which beats a search."""
+    order = np.argsort(np.concatenate([values, limits]), kind="stable")
+    return np.flatnonzero(order >= len(values)) - np.arange(len(limits))
 
 
 @dataclass(frozen=True)
@@ -28,10 +42,11 @@ class Runs:
         np.not_equal(flat[1:], flat[:-1], out=changes[1:-1])
         changes[::width] = True
         edges = np.flatnonzero(changes)
-        filled = np.flatnonzero(flat[edges[:-1]])
-        first = edges[filled]
+        values = flat.take(edges[:-1])
+        filled = np.flatnonzero(values != 0)
+        first = edges.take(filled)
         start = first + first // width * (ROW - width)
-        return cls(start, start + edges[filled + 1] - first, flat[first])
+        return cls(start, start + edges[1:].take(filled) - first, values.take(filled))
 
     @classmethod
     def joined(cls, parts: Sequence["Runs"]) -> "Runs":
@@ -64,6 +79,11 @@ class Runs:
         runs = replace(self, value=value)
         return runs if value.all() else runs[np.flatnonzero(value)]
 
+    def renumbered(self) -> tuple["Runs", np.ndarray]:
+        """As 1…n in the order of their values, and those values."""
+        values = np.unique(self.value)
+        return replace(self, value=np.searchsorted(values, self.value) + 1), values
+
     def shifted(self, down: int, right: int) -> "Runs":
         return Runs(self.start + (down * ROW + right), self.stop + (down * ROW + right), self.value)
 
@@ -73,6 +93,11 @@ class Runs:
         row_start = band.start & -ROW
         cut = Runs(np.maximum(band.start, row_start + left), np.minimum(band.stop, row_start + right), band.value)
         return cut[np.flatnonzero(cut.stop > cut.start)]
+
+    def at(self, row: np.ndarray, column: np.ndarray) -> np.ndarray:
+        """The value of each of those pixels."""
+        before = np.searchsorted(self.start, places := row * ROW + column, side="right") - 1
+        return self.value[before] * ((before >= 0) & (places < self.stop[before]))
 
     def every(self, step: int) -> "Runs":
         """The runs of `image[::step, ::step]`."""
@@ -100,14 +125,20 @@ class Runs:
             extents.append((high - low)[1:].clip(0))
         return extents
 
-    def flat_edges(self, width: int) -> np.ndarray:
-        """Each run's start and stop in turn, as indices into a flattened image."""
-        return (np.column_stack([self.start, self.stop]) - (self.row * (ROW - width))[:, None]).ravel()
+    def flat_starts(self, width: int) -> np.ndarray:
+        """The index of each one's first pixel in a flattened image."""
+        return self.start - self.row * (ROW - width)
 
     def pixels(self, width: int) -> np.ndarray:
-        """The index of each of their pixels in a flattened image."""
-        length = self.length
-        return np.arange(length.sum()) + (self.flat_edges(width)[1::2] - length.cumsum()).repeat(length)
+        """Likewise of all their pixels."""
+        return ranges(self.flat_starts(width), self.length)
+
+    def bands(self, height: int) -> Iterator[tuple[slice, "Runs"]]:
+        """The rows of each band of that height that has runs, and those runs, counted from its top."""
+        tops = range(0, int(self.start[-1] >> ROW_BITS) + 1 + height, height)
+        for top, (first, past) in zip(tops, pairwise(np.searchsorted(self.start, np.array(tops) * ROW)), strict=False):
+            if first < past:
+                yield slice(top, top + height), self[first:past].shifted(-top, 0)
 
     def sums(self, image: np.ndarray) -> np.ndarray:
         """The sum of the image's pixels under each run."""
@@ -115,7 +146,7 @@ class Runs:
 
     def sums_in(self, planes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """The same for each of some planes of one size."""
-        edges_in = cache(lambda width: self.flat_edges(width).reshape(-1, 2).T.copy())
+        edges_in = cache(lambda width: (first := self.flat_starts(width), first + self.length))
         for plane in planes:  # each type has its fastest running sum
             if plane.dtype in (bool, np.uint8, np.uint16):  # a difference undoes any overflow
                 running = np.zeros((len(plane), plane.shape[1] + 1), np.uint32)
@@ -129,14 +160,16 @@ class Runs:
     def paint(self, shape: Sequence[int], dtype: type = np.int32) -> np.ndarray:
         values: np.ndarray = np.zeros(2 * len(self) + 1, dtype)
         values[1::2] = self.value
-        return values.repeat(np.diff(self.flat_edges(shape[1]), prepend=0, append=shape[0] * shape[1])).reshape(shape)
+        first, lengths = self.flat_starts(shape[1]), np.empty(len(values), np.intp)
+        lengths[:-1:2], lengths[-1], lengths[1::2] = first, shape[0] * shape[1], self.length
+        lengths[2::2] -= first + lengths[1::2]
+        return values.repeat(lengths).reshape(shape)
 
     def meetings(self, other: "Runs") -> tuple[np.ndarray, np.ndarray]:
         """For each pair of runs that share a pixel, its index here and in `other`."""
-        first = np.searchsorted(other.stop, self.start, side="right")
-        counts = np.searchsorted(other.start, self.stop) - first
-        mine = np.arange(len(self)).repeat(counts)
-        return mine, np.arange(len(mine)) + (first - counts.cumsum() + counts)[mine]
+        first = _count_up_to(other.stop, self.start)
+        counts = _count_up_to(other.start, self.stop - 1) - first
+        return np.arange(len(self)).repeat(counts), ranges(first, counts)
 
     def without(self, other: "Runs") -> "Runs":
         limit = np.iinfo(np.int64).max

@@ -51,8 +51,8 @@ def fill_from(labels: Path, image: str, mosaic: Mosaic, regions: "Regions | None
 
 def fill_with(runs: Runs, mosaic: Mosaic, regions: "Regions | None") -> Iterator[Arrival]:
     """Their values are ids."""
-    ids, index = np.unique(runs.value, return_inverse=True)
-    nuclei = Nuclei(runs.with_values(index + 1), np.ones(len(ids)), are_connected=False)
+    runs, ids = runs.renumbered()
+    nuclei = Nuclei(runs, np.ones(len(ids)), are_connected=False)
     return _fill([Group(nuclei, ids, np.inf)], mosaic, regions)
 
 

@@ -222,8 +222,8 @@ class StackSegmentation(Segmentation):
             volume, owners = self._given.volume(frame * depth, depth), []
             for z in range(depth):
                 runs = volume.within((z * shape[0], 0, (z + 1) * shape[0], shape[1])).shifted(-z * shape[0], 0)
-                ids, index = np.unique(runs.value, return_inverse=True)
-                sections.add(Nuclei(runs.with_values(index + 1), np.ones(len(ids))), np.ones(len(ids)))
+                runs, ids = runs.renumbered()
+                sections.add(Nuclei(runs, np.ones(len(ids))), np.ones(len(ids)))
                 owners.append(ids)
             return np.concatenate(owners)
         predictor, scale, size = self.predictor, self.shown.scale, self.raster.pixel_size

@@ -38,8 +38,9 @@ def decode(maps: np.ndarray, mask_threshold: float, size: tuple[int, int], scale
     voters = np.flatnonzero(maps[FOREGROUND] > cut)
     landing, votes = _landings(maps), voters
     for _ in range(HOPS):
-        votes = landing[votes]
-    tally = np.bincount(votes, minlength=landing.size).astype(np.float32).reshape(shape)
+        votes = landing.take(votes)
+    tally = np.zeros(shape, np.float32)
+    np.add.at(tally.ravel(), votes, np.float32(1))
     tally = cv2.GaussianBlur(tally, (0, 0), VOTE_BLUR, borderType=cv2.BORDER_CONSTANT)
     is_peak = tally >= np.maximum(cv2.dilate(tally, PEAK_AREA), LEAST_PEAK)
     if not is_peak.any():
@@ -47,12 +48,12 @@ def decode(maps: np.ndarray, mask_threshold: float, size: tuple[int, int], scale
     owners = _nearest_peaks(is_peak, votes)
     sites = np.zeros(shape, np.uint16 if owners.max() < 2**16 else np.float32)
     sites.ravel()[voters] = owners
-    scores = np.zeros(owners.max() + 1, np.float32)
-    centredness = 1 / (1 + np.exp(-maps[CENTRE].ravel()[voters].clip(-30, 30)))
-    np.maximum.at(scores, owners, centredness)
-    owners = _joined(sites, voters, centredness, scores)[owners]
+    highest = np.full(owners.max() + 1, -np.inf, np.float32)
+    np.maximum.at(highest, owners, maps[CENTRE].take(voters))
+    scores = _probabilities(highest)
+    owners = _joined(sites, maps[CENTRE], scores).take(owners)
     # An object that barely passes the cut all over has a ragged outline, drawn by the noise.
-    scores[np.bincount(owners, maps[FOREGROUND].ravel()[voters] - (cut + LEAST_LEAD), len(scores)) < 0] /= 2
+    scores[np.bincount(owners, maps[FOREGROUND].take(voters) - (cut + LEAST_LEAD), len(scores)) < 0] /= 2
 
     # The enlarged foreground reaches a little into the sites round an object.
     sites.ravel()[voters] = owners
@@ -68,8 +69,13 @@ def decode(maps: np.ndarray, mask_threshold: float, size: tuple[int, int], scale
         for plane, method in ((sites, nearest), (lead, cv2.INTER_LINEAR_EXACT))
     )
     # Between two objects a median takes the one with more of the pixels round about, which smooths their border.
-    labels = cv2.copyTo(cv2.medianBlur(labels, 3), lead & 128)
+    labels = cv2.medianBlur(labels, 3)
+    labels *= lead > 127
     return Objects(labels if labels.dtype == np.uint16 else labels.astype(np.int32), scores[1:])
+
+
+def _probabilities(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-logits.clip(-30, 30)))
 
 
 def _nearest_peaks(is_peak: np.ndarray, votes: np.ndarray) -> np.ndarray:
@@ -81,9 +87,9 @@ def _nearest_peaks(is_peak: np.ndarray, votes: np.ndarray) -> np.ndarray:
         return flat + flat // is_peak.shape[1] * (2 * FARTHEST_VOTE) + FARTHEST_VOTE * (width + 1)
 
     peaks[padded(places)] = np.arange(1, len(places) + 1)
-    found = np.zeros(is_peak.size, np.int32)
-    found[votes] = 1
-    left = np.flatnonzero(found.astype(bool))
+    found, is_voted = np.empty(is_peak.size, np.intp), np.zeros(is_peak.size, bool)
+    is_voted[votes] = True
+    left = np.flatnonzero(is_voted)
     for ring in _RINGS:
         seen = peaks.take(padded(left)[:, None] + ring @ (width, 1))
         found[left] = nearest = seen[np.arange(len(left)), (seen > 0).argmax(axis=1)]
@@ -91,17 +97,16 @@ def _nearest_peaks(is_peak: np.ndarray, votes: np.ndarray) -> np.ndarray:
     return found.take(votes)
 
 
-def _joined(sites: np.ndarray, voters: np.ndarray, centredness: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _joined(sites: np.ndarray, centre: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """The object that each becomes. A cut is undone unless centredness dips there, as it does between nuclei."""
     flat, width, count = sites.ravel(), sites.shape[1], len(scores)
-    pairs, heights = [], []
-    for step, inside in ((1, voters % width < width - 1), (width, voters < flat.size - width)):
-        first = np.flatnonzero(inside)
-        own, other = flat[voters[first]], flat[voters[first] + step]
-        cut = np.flatnonzero((own != other) & (own > 0) & (other > 0))
-        first, own, other = first[cut], own[cut].astype(np.int64), other[cut].astype(np.int64)
+    pairs, heights, is_taken = [], [], flat > 0
+    for step in (1, width):
+        cut = np.flatnonzero((flat[:-step] != flat[step:]) & is_taken[:-step] & is_taken[step:])
+        cut = cut[(cut + step) % width >= cut % width]  # a row does not go on into the next
+        own, other = flat[cut].astype(np.int64), flat[cut + step].astype(np.int64)
         pairs.append(np.where(scores[own] < scores[other], own * count + other, other * count + own))
-        heights.append(centredness[first] + centredness[np.searchsorted(voters, voters[first] + step)])
+        heights.append(_probabilities(centre.take(cut)) + _probabilities(centre.take(cut + step)))
     borders, index, lengths = np.unique(np.concatenate(pairs), return_inverse=True, return_counts=True)
     (weaker, stronger), height = np.divmod(borders, count), np.zeros(len(borders), np.float32)
     np.maximum.at(height, index, np.concatenate(heights) / 2)
@@ -116,6 +121,8 @@ def _landings(maps: np.ndarray) -> np.ndarray:
     """For each site, the flat index of the site that its offset points at."""
     height, width = maps.shape[1:]
     rows, columns = np.arange(height, dtype=np.float32)[:, None], np.arange(width, dtype=np.float32)
-    y = (maps[DOWN] * OFFSET_UNIT + (rows + 0.5)).clip(0, height - 1).astype(np.int32)
-    x = (maps[RIGHT] * OFFSET_UNIT + (columns + 0.5)).clip(0, width - 1).astype(np.int32)
-    return (y * width + x).ravel()
+    y, x = maps[DOWN] * OFFSET_UNIT, maps[RIGHT] * OFFSET_UNIT
+    for places, own, side in ((y, rows, height), (x, columns, width)):
+        places += own + 0.5
+        places.clip(0, side - 1, out=places)
+    return y.astype(np.int32) * width + x.astype(np.int32)

@@ -110,10 +110,9 @@ def rasterize(outlines: Sequence[Outline], size: tuple[int, int]) -> np.ndarray:
 
     def paint(which: np.ndarray, value: int | None = None) -> None:
         part = runs[which[runs.value - 1]]
-        for (start, stop), own in zip(
-            part.flat_edges(size[1]).reshape(-1, 2).tolist(), part.value.tolist(), strict=True
-        ):
-            flat[start:stop] = own if value is None else value
+        starts = part.flat_starts(size[1]).tolist()
+        for start, length, own in zip(starts, part.length.tolist(), part.value.tolist(), strict=True):
+            flat[start : start + length] = own if value is None else value
 
     own_runs, regions = _own_runs(runs, len(outlines)), regions_among(outlines, runs)
     objects = having(Role.OBJECT, Role.DRAWN) & ~regions
@@ -121,8 +120,8 @@ def rasterize(outlines: Sequence[Outline], size: tuple[int, int]) -> np.ndarray:
         labels.fill(IGNORE)
         paint(regions, 0)
         # An export often holds the uncorrected detections of the rest of the image.
-        ends = runs.flat_edges(size[1]).reshape(-1, 2) - (0, 1)
-        objects &= runs.totals((flat[ends] == 0).any(axis=1), len(outlines)) > 0
+        first = runs.flat_starts(size[1])
+        objects &= runs.totals((flat[first] == 0) | (flat[first + runs.length - 1] == 0), len(outlines)) > 0
     paint(having(Role.IGNORED), IGNORE)
     paint(objects)
     for index in np.flatnonzero(having(Role.HOLE)):
