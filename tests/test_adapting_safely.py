@@ -10,11 +10,13 @@ from label_writers import box, text
 from safetensors.numpy import load_file
 
 import uda
-from uda.data.dots import Dots
+from uda.data.dots import Dots, dotted
 from uda.data.patches import Patch
 from uda.datasets.named import find_dataset
 from uda.datasets.phantom import stained_phantom
-from uda.objects.masks import IGNORE
+from uda.imaging.rasters import prepared
+from uda.imaging.readers import read_stored
+from uda.objects.labels import read_labels
 from uda.objects.nuclei import Nuclei
 from uda.objects.runs import Runs
 from uda.pipeline.comparison import harms, new_mistakes
@@ -69,17 +71,31 @@ def test_corrections_that_leave_most_nuclei_out_are_named_before_training(cli, t
     cli(*command, "DATA.CHECK_LABELLED", False)
 
 
-def test_dots_tell_the_teacher_what_it_missed_invented_and_merged(tmp_path):
+def test_an_images_dots_are_painted_where_they_lie_in_a_patch_of_it(tmp_path):
     image = save(tmp_path / "images/a.png", np.zeros((100, 200), np.uint8))
-    dots = [[10, 10], [30, 10], [88, 10], [92, 10], [110, 10]]  # at half the scale of the labels
-    text(tmp_path / "masks/a.geojson", {"type": "MultiPoint", "coordinates": dots})
-    places = [(20 + 40 * index, 20) for index in range(6)]
-    detections = discs(places[:5])  # sure, unsure, sure, unsure, and one over two dots
-    labels = np.where(np.isin(detections, (2, 4)), IGNORE, detections)
-    patch = Patch(np.zeros((200, 400, 3), np.uint8), place=(image, (0, 0, 100, 200)))
-    revised = Dots(find_dataset(str(tmp_path))).over(patch, labels, detections)
-    assert [revised[y, x] for x, y in places] == [1, 2, IGNORE, 0, IGNORE, IGNORE]
-    assert not revised[60:].any()
+    text(tmp_path / "masks/a.geojson", {"type": "MultiPoint", "coordinates": [[110, 40], [30, 70], [190, 5]]})
+    patch = Patch(np.zeros((128, 256, 3), np.uint8), place=(image, (10, 20, 74, 148)))  # at twice the scale
+    shown = Dots(find_dataset(str(tmp_path))).on(patch)
+    assert cv2.connectedComponentsWithStats(shown[..., 1].copy())[3][1:].tolist() == [[180, 60], [20, 120]]
+    assert not patch.pixels.any()
+
+
+def test_a_model_that_learnt_with_dots_outlines_better_when_it_is_shown_them(real_data):
+    sample, model = find_dataset("consep:train", real_data).samples[0], uda.load("nuclei")
+    patch = Patch(model.raster(read_stored(sample.image).pixels).whole(), read_labels(sample.mask))
+    plain, guided = (
+        uda.evaluate(patch.labels, model.find_nuclei(prepared(each.pixels), 1.0).labels())["aji"]
+        for each in (patch, dotted(np.random.default_rng(0), patch))
+    )
+    assert guided > plain + 0.05
+
+
+def test_training_dots_lie_on_most_nuclei_and_nowhere_else():
+    labels = discs([(20 + 40 * column, 20 + 40 * row) for row in range(5) for column in range(10)])
+    patch = dotted(np.random.default_rng(0), Patch(np.zeros((200, 400, 3), np.uint8), labels))
+    marked = np.unique(labels[patch.pixels.any(axis=2)])
+    assert marked.min() > 0
+    assert 35 < len(marked) < 50
 
 
 def test_the_saved_weights_can_keep_a_share_of_the_start(tmp_path):

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
+from cell_specimens import glowing
 from helpers import picture_of, save
 from label_writers import text
 from PIL import Image, ImageDraw, ImageFont
@@ -164,6 +165,18 @@ def test_an_overview_is_refused_or_flagged_in_the_table_the_page_and_the_termina
     assert table.loc["good.png", "diameter_px"] == pytest.approx(18, abs=1.5)
 
 
+def test_cells_whose_arms_hold_most_of_the_signal_are_flagged_and_their_nuclei_are_not(nuclei):
+    rng, cores, arms = np.random.default_rng(0), np.zeros((400, 400), np.uint8), np.zeros((400, 400), np.uint8)
+    for centre in np.mgrid[50:400:100, 50:400:100].reshape(2, -1).T + rng.integers(-15, 15, (16, 2)):
+        cv2.circle(cores, centre.tolist(), 10, 1, cv2.FILLED)
+        for _ in range(7):
+            cv2.line(arms, centre.tolist(), (centre + rng.integers(-60, 60, 2)).tolist(), 1, 2)
+    planes = np.dstack(glowing(800.0 * cores, 800.0 * (cores | arms)))
+    right, wrong = (nuclei.segment(planes, channel=channel).warnings for channel in (0, 1))
+    assert not right
+    assert "outside what was outlined" in wrong[0]
+
+
 def test_a_pixel_size_is_obeyed_and_one_that_no_nucleus_fits_is_flagged(nuclei, field):
     result = nuclei.segment(field[0], 0.05)
     assert result.scale.zoom == pytest.approx(0.2)
@@ -172,7 +185,7 @@ def test_a_pixel_size_is_obeyed_and_one_that_no_nucleus_fits_is_flagged(nuclei, 
 
 @pytest.mark.parametrize(
     ("diameter", "pixel_size", "zoom"),
-    [(20, None, 1), (None, None, 1), (10, None, 2.07), (69, None, 0.4), (12, 0.25, 1), (69, 0.25, 0.4), (200, 0.25, 1)],
+    [(20, None, 1), (None, None, 1), (10, None, 2), (69, None, 0.42), (12, 0.25, 1), (69, 0.25, 0.42), (200, 0.25, 1)],
 )
 def test_nuclei_change_the_zoom_only_if_they_could_be_nuclei(diameter, pixel_size, zoom):
     calibration = Calibration(light=Light((0,), 255), stains=Stains(), diameter=diameter, pixel_size=pixel_size)

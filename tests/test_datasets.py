@@ -162,3 +162,10 @@ def test_download_is_all_or_nothing(tmp_path, monkeypatch):
 
 def test_download_gives_directions_where_there_is_no_link(cli):
     assert "CC BY-NC-SA" in cli("data", "download", "kumar", status=1)
+
+
+def test_a_part_of_a_joined_dataset_can_be_repeated(tmp_path):
+    save(tmp_path / "own/a.png", IMAGE)
+    samples = find_dataset("skimage*2+own*3", tmp_path, with_masks=False).samples
+    assert [sample.image.stem for sample in samples].count("a") == 3
+    assert len(samples) == 5

@@ -155,3 +155,11 @@ def test_a_cut_is_undone_where_centredness_does_not_dip():
     assert len(np.unique(decode(maps, 0.5, whole.shape, (2, 2)).labels)) == 3
     maps[1] = ideal_maps(whole).numpy()[1]
     assert len(np.unique(decode(maps, 0.5, whole.shape, (2, 2)).labels)) == 2
+
+
+def test_the_dice_loss_is_that_of_a_worked_example_and_leaves_out_ignored_pixels():
+    labels, maps = torch.zeros(1, 32, 32, dtype=torch.int32), torch.zeros(1, 4, 16, 16)
+    labels[0, :20, :20], labels[0, 28:] = 1, -1
+    maps[0, 0] = -30
+    maps[0, 0, :10, :6] = maps[0, 0, 14:] = 30  # 60 of its 100 sites, and all the ignored ones
+    assert dense_losses(maps, labels, 1, 2.0)["loss_dice"].item() == pytest.approx(2 * (1 - (120 + 20) / (160 + 20)))

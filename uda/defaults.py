@@ -34,7 +34,7 @@ DEFAULTS: dict[str, Any] = {
         "TARGET": "",  # unlabelled images to adapt to
         "LABELLED": "",  # images of the target with labels, if only in some regions
         "CHECK_LABELLED": True,  # refuse those labels if they leave out most of the nuclei that `nuclei` is sure of
-        "DOTTED": "",  # images of the target with a GeoJSON point on every nucleus
+        "DOTTED": "",  # images of the target with a GeoJSON point on most nuclei
         "TEST": "",  # labelled images on which the finished model is scored
         "CHANNEL": "",  # the nuclear one of several, by name or index
         "STAIN": "auto",  # of the target: he, ihc, brightfield or fluorescence; "any" for a model that expects none
@@ -54,7 +54,6 @@ DEFAULTS: dict[str, Any] = {
         "SIZE": 160,  # px, the side of a patch
         "SIZE_FACTORS": (1.0,),  # each batch takes one of them
         "SOURCE_DIAMETER": 28.0,  # source images are scaled to this median nucleus, in px; 0 leaves them
-        "IGNORE_UNLABELLED": False,  # in a brightfield source, stained blobs with no label are not taught as background
         "SOURCE_SCALES": (0.4, 1.5),  # the range of zooms of source patches
         "SOURCE_STRETCH": 1.6,  # the most that one axis is stretched against the other
         "SCALES": (0.8, 1.25),  # of target and stored synthetic images
@@ -134,7 +133,10 @@ DEFAULTS: dict[str, Any] = {
             "FROZEN_STAGES": 0,  # the stem and this many stages of a timm model do not learn
             "BARE_NORM": False,  # in a model of format 1, frozen norms have lost any activation that was part of them
         },
-        "DENSE": {"WIDTHS": (16, 32, 64, 96)},  # DenseSegmenter's channels at strides 2, 4, 8 and 16
+        "DENSE": {
+            "WIDTHS": (16, 32, 64, 96),  # DenseSegmenter's channels at strides 2, 4, 8 and 16
+            "DICE_WEIGHT": 0.0,  # of a Dice loss on the foreground, by which a patch with few nuclei counts in full
+        },
         "DEFORMABLE": {
             "STAGES": (),  # of the encoder, whose 3×3 convolutions deform
             "MASK_HEAD": False,  # whether the mask head's do

@@ -19,7 +19,7 @@ from uda.measure.lens import SHADE_A_DOUBLING
 
 SIDE, BORDER = 128, 6  # px; a nucleus nearer to a patch's edge is cut
 SCALES = (0.87, 1.15)
-TAUGHT_SHARE = 0.6  # of the nuclei that the teacher gives each class, the surest
+TAUGHT_SHARES = (0.5, 0.85)  # of the nuclei that the teacher gives each class, the surest; first and last
 
 
 @dataclass(frozen=True)
@@ -103,13 +103,17 @@ class ClassTeacher:
     def teach(self, model: nn.Module, round_index: int) -> ClassBatches:
         """Each class keeps the same share of its nuclei, or the easy ones would crowd out the rest."""
         assert self.batches.target
-        fields = self.batches.target.fields
-        odds = np.concatenate(list(map(predictor_of(model, self.batches.card), fields)))
+        fields, predict = self.batches.target.fields, predictor_of(model, self.batches.card)
+        odds = np.concatenate([predict(field) + predict(_mirrored(field)) for field in fields])
         classes, sureness = odds.argmax(axis=1), odds.max(axis=1)
+        share = np.linspace(*TAUGHT_SHARES, len(self.round_starts))[round_index]
         for each in np.unique(classes):
-            classes[(classes == each) & (sureness < np.quantile(sureness[classes == each], 1 - TAUGHT_SHARE))] = (
-                UNMARKED
-            )
+            classes[(classes == each) & (sureness < np.quantile(sureness[classes == each], 1 - share))] = UNMARKED
         parts = np.split(classes, np.cumsum([len(field.classes) for field in fields])[:-1])
         taught = [replace(field, classes=part) for field, part in zip(fields, parts, strict=True)]
         return replace(self.batches, target=replace(self.batches.target, fields=taught))
+
+
+def _mirrored(field: Field) -> Field:
+    places = (field.pixels.shape[1::-1] - field.places)[:, ::-1]
+    return replace(field, pixels=np.ascontiguousarray(field.pixels[::-1, ::-1].swapaxes(0, 1)), places=places)

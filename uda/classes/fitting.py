@@ -24,7 +24,7 @@ from uda.measure.classifier import ClassCard
 from uda.modeling.precision import choose_device, choose_dtype
 
 WEIGHT_DECAY = 0.05
-TEACHER_ROUNDS = (0.2, 0.45, 0.7)  # of the steps
+TEACHER_ROUNDS = (0.12, 0.28, 0.44, 0.6, 0.76)  # of the steps
 MOST_TARGET_PIXELS = 8_000_000  # as the classifier sees them, since each round is a pass over them all
 
 
@@ -33,7 +33,7 @@ class Recipe:
     """The settings that `uda train --classes` takes as KEY VALUE, in capitals."""
 
     steps: int = 700
-    images: int = 12  # patches a step; with a target, half as many again are its
+    images: int = 12  # patches a step; with a target these are its, and half as many again are marked ones
     rate: float = 4e-3
     augmentation: float = 0.6  # of stain, focus and noise
     balance: float = 0.25  # a class's weight in the loss is its share to the power of minus this
@@ -82,7 +82,8 @@ def fit(
     model = Learner(network, weights / weights.mean(), recipe.reversal * bool(target))
     model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     palettes = _palettes(target or source) if recipe.recolouring and set(card.stains) == {HE} else []
-    pools = Pool(source, recipe.images, palettes), Pool(target, -(-recipe.images // 2)) if target else None
+    counts = (recipe.images, -(-recipe.images // 2))[:: -1 if target and not is_sparse else 1]
+    pools = Pool(source, counts[0], palettes), Pool(target, counts[1]) if target else None
     batches = ClassBatches(*pools, card, recipe.augmentation)
     rounds = sorted({max(1, round(share * recipe.steps)) for share in TEACHER_ROUNDS})
     job = Job(

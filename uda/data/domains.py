@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from uda.data.patches import Patch
@@ -14,17 +13,15 @@ from uda.datasets.fields import labels_of, raster_in
 from uda.datasets.samples import Dataset, ImageSet, LabelReader, Sample
 from uda.errors import UserError
 from uda.imaging.calibration import Calibration, Given
-from uda.imaging.evidence import likely_nuclei
 from uda.imaging.images import Window, resize, resize_labels
 from uda.imaging.rasters import Raster, open_raster
 from uda.imaging.stacks import open_planes
 from uda.imaging.tissue import stained
 from uda.io.reading import reading as reading_file
-from uda.objects.masks import IGNORE, grow, median_diameter
+from uda.objects.masks import median_diameter
 
 CACHE_BYTES = 3 * 2**30
 TILE, MOST_PLANES = 512, 24
-LEAST_NUCLEUS = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,6 @@ class Reading:
     square: int | None = None  # semantic models see each whole image at this size
     zoom_of: Callable[[Calibration], float] | None = None  # in place of `zoom` and `pixel_size`
     diameter: float = 0.0  # likewise: each labelled image is scaled to this median object
-    ignores_unlabelled: bool = False  # stained blobs with no label are ignored, not taught as background
 
     def at(self, pixel_size: float | None) -> "Reading":
         """For a part of a dataset that has a pixel size of its own, where each image is scaled apart."""
@@ -101,10 +97,6 @@ class LabelledImages(Sequence[Patch]):
             zoom = min(self.reading.diameter / median_diameter(labels), 4)
         pixels = self.reading.shown(raster, raster.whole(zoom))
         labels = resize_labels(labels.astype(np.int32), *pixels.shape[:2])
-        if self.reading.ignores_unlabelled and not raster.calibration.light.fluorescent:
-            suspect = likely_nuclei(pixels, raster.calibration.stains) & ~grow(labels > 0, 3)
-            wide = cv2.morphologyEx(suspect.view(np.uint8), cv2.MORPH_OPEN, LEAST_NUCLEUS)
-            labels[grow(wide, 4) & (labels == 0)] = IGNORE
         return Patch(pixels, labels, place=(sample.image, window))
 
 

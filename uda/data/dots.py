@@ -1,5 +1,10 @@
-"""Dots that people put on every nucleus of some target images. They tell the teacher what it missed or invented."""
+"""Dots that people put on the nuclei of some target images.
 
+The model learns from labelled patches that a green dot lies on a nucleus of its own. Shown the people's dots, the
+teacher then outlines the faint and the crowded nuclei that it would miss or merge.
+"""
+
+from dataclasses import replace
 from functools import cache
 
 import cv2
@@ -8,10 +13,29 @@ import numpy as np
 from uda.data.patches import Patch
 from uda.datasets.samples import Dataset
 from uda.objects.annotations.geojson import read_points
-from uda.objects.masks import IGNORE, grow
+from uda.objects.nuclei import Nuclei
+from uda.objects.runs import Runs
 from uda.provenance.digests import pixel_digest
 
-BESIDE, AROUND = 3, 12  # px at the model's scale: how far a dot may miss its nucleus, and that nucleus may reach
+COLOUR, RADIUS = (0, 255, 0), 2
+DOTTED_PATCHES = 0.13
+MARKED, SLIP = 0.85, 0.1  # people dot so many of the nuclei, about that far off centre in widths
+
+
+def _painted(pixels: np.ndarray, dots: np.ndarray) -> np.ndarray:
+    pixels = pixels.copy()
+    for place in np.floor(dots).astype(int).tolist():
+        cv2.circle(pixels, place, RADIUS, COLOUR, cv2.FILLED)
+    return pixels
+
+
+def dotted(rng: np.random.Generator, patch: Patch) -> Patch:
+    """A labelled patch as a person might have dotted it."""
+    assert patch.labels is not None
+    runs, ids = Runs.of(patch.labels.clip(0)).renumbered()
+    nuclei = Nuclei(runs, np.ones(len(ids)))
+    dots = np.column_stack(nuclei.centre[::-1]) + rng.normal(0, SLIP, (len(ids), 2)) * np.sqrt(nuclei.area)[:, None]
+    return replace(patch, pixels=_painted(patch.pixels, dots[rng.random(len(ids)) < MARKED]))
 
 
 class Dots:
@@ -21,21 +45,10 @@ class Dots:
             self._digest(each.image): read_points(each.mask) for each in samples if each.image and each.mask
         }
 
-    def over(self, image: Patch, labels: np.ndarray, detections: np.ndarray) -> np.ndarray:
-        """A detection with one dot is taught, however unsure. One with none is background, unless it was sure."""
+    def on(self, image: Patch) -> np.ndarray:
+        """Its pixels, with any dots that it has."""
         if not self._by_image or not image.place or (dots := self._by_image.get(self._digest(image.place[0]))) is None:
-            return labels
+            return image.pixels
         top, left, bottom, right = image.place[1]
-        x, y = ((dots - (left, top)) * np.divide(labels.shape[::-1], (right - left, bottom - top))).astype(int).T
-        inside = (y >= 0) & (x >= 0) & (y < labels.shape[0]) & (x < labels.shape[1])
-        y, x = y[inside], x[inside]
-        near = cv2.dilate(detections.astype(np.float32), np.ones((2 * BESIDE + 1,) * 2, np.uint8))[y, x].astype(int)
-        owners = np.where(detections[y, x] > 0, detections[y, x], near)
-        counts = np.bincount(owners, minlength=detections.max() + 1)[detections]
-        missed = np.zeros(labels.shape, bool)
-        missed[y[owners == 0], x[owners == 0]] = True
-        found = detections > 0
-        ignored = (
-            grow(missed, AROUND) | (found & ((counts > 1) | (labels > 0))) | ((labels == IGNORE) & ~grow(found, 2))
-        )
-        return np.where(found & (counts == 1), detections, np.where(ignored, IGNORE, 0)).astype(np.int32)
+        zoom = np.divide(image.pixels.shape[1::-1], (right - left, bottom - top))
+        return _painted(image.pixels, (dots - (left, top)) * zoom)

@@ -17,6 +17,7 @@ from uda.errors import UserError, unknown_name
 from uda.imaging.readers import IMAGE_SUFFIXES, locate
 from uda.io.listing import find_folder, is_folder, list_files, list_folders
 
+REPEATED = re.compile(r"(.+)\*([1-9]\d?)")
 PIXEL_SIZE_AT_40X = 0.25
 TNBC_TEST_PATIENTS = {"07", "10", "11"}
 KUMAR_PATIENTS = {
@@ -147,18 +148,20 @@ NAMED: dict[str, Callable[[Path], Splits]] = {
 
 
 def is_named(spec: str) -> bool:
-    return re.split(r"[:+]", spec)[0].lower() in (*NAMED, "skimage") and not Path(spec).exists()
+    return re.split(r"[:+*]", spec)[0].lower() in (*NAMED, "skimage") and not Path(spec).exists()
 
 
-def _part(spec: str, data_root: Path | None, split: str, with_masks: bool) -> Dataset:
-    """Of a name such as `tnbc:train+skimage+slides/a.svs`, where paths count from the data root."""
-    return find_dataset(spec if is_named(spec) else str(root_folder(spec, data_root)), data_root, split, with_masks)
+def _parts(term: str, data_root: Path | None, split: str, with_masks: bool) -> list[Dataset]:
+    """Of a term of `tnbc:train*3+skimage+slides/a.svs`, where paths count from the data root."""
+    spec, times = (match[1], int(match[2])) if (match := REPEATED.fullmatch(term)) else (term, 1)
+    spec = spec if is_named(spec) else str(root_folder(spec, data_root))
+    return [find_dataset(spec, data_root, split, with_masks)] * times
 
 
 def find_dataset(spec: str, data_root: Path | None = None, split: str = "train", with_masks: bool = True) -> Dataset:
     """A folder, or a name such as `kumar:test`. A name with no split of its own takes `split`."""
-    if is_named(spec) and "+" in spec:
-        parts = [_part(part, data_root, split, with_masks) for part in spec.split("+")]
+    if is_named(spec) and ("+" in spec or REPEATED.fullmatch(spec)):
+        parts = [part for term in spec.split("+") for part in _parts(term, data_root, split, with_masks)]
         return replace(join(spec, parts), parts=tuple(parts))
     if is_named(spec):
         name, _, chosen = spec.lower().partition(":")

@@ -52,8 +52,7 @@ class RoundTeacher:
         predictor = self.predictor_for(model, doubt)
 
         def label(image: Patch) -> tuple[Lesson, list[Patch]]:
-            found, possible, detections = self.task.pseudo_labels(predictor, image.pixels, image.stains, keep, doubt)
-            found = self.dots.over(image, found, detections)
+            found, possible = self.task.pseudo_labels(predictor, self.dots.on(image), image.stains, keep, doubt)
             found = smoothed_outlines(found) if self.smooth_outlines else found
             found = self.corrections.over(image, self.rule(image.pixels, found, predictor) if self.rule else found)
             lesson = Lesson(image.pixels, found, possible | (found > 0), image.stains)

@@ -36,13 +36,13 @@ class Light:
         """The same of each pixel alone, with no smoothing."""
         if pixels.dtype != np.uint8:
             shown = self._scaled(pixels.astype(np.float32, copy=False))
-        elif len(self.clear) == 1:
+        elif self.fluorescent:
             shown = cv2.LUT(pixels, self._table)
         elif set(self.clear) == {255}:
             shown = pixels
         else:  # OpenCV is several times as slow on a matrix that is exactly diagonal
-            shown = cv2.transform(pixels, np.diag(255 / np.array(self.clear)) + 1e-6)
-        return np.ascontiguousarray(shown) if len(self.clear) == 3 else cv2.cvtColor(shown, cv2.COLOR_GRAY2RGB)
+            shown = cv2.transform(_in_colour(pixels), np.diag(255 / np.resize(self.clear, 3)) + 1e-6)
+        return _in_colour(shown)
 
     def as_seen(self, pixels: np.ndarray) -> np.ndarray:
         """What `apply` gave, as it looks under the microscope: fluorescence is bright again."""
@@ -61,6 +61,10 @@ class Light:
     @cached_property
     def _table(self) -> np.ndarray:
         return self._scaled(np.arange(256, dtype=np.float32)[:, None])
+
+
+def _in_colour(pixels: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(pixels) if pixels.shape[2:] == (3,) else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
 
 
 def ceiling_of(pixels: np.ndarray, bits: int | None = None) -> float:

@@ -26,6 +26,8 @@ def _of_finding(tally: Tally, is_filtered: bool) -> list[str]:
         return doubts
     if scale.diameter and not count and not is_filtered:
         return ["It seems to show nuclei, but none was found. Check its --stain, --channel and --diameter."]
+    if not is_filtered and tally.is_glow_outside:
+        return ["Most of its signal lies outside what was outlined, so it may show no nuclei. Check its --channel."]
     if not scale.diameter:
         is_stained = not tally.raster.calibration.light.fluorescent and bool(tally.tissue.mean() > LEAST_TISSUE)
         is_unscaled = not tally.raster.pixel_size and (count >= FEWEST or is_stained)

@@ -1,10 +1,12 @@
-"""Whether DAB lies in the nuclei or round them."""
+"""Whether DAB, or a fluorescent signal, lies in the nuclei or round them."""
 
 import numpy as np
 
+from uda.imaging.images import Window
 from uda.imaging.rasters import Raster
 from uda.measure.signals import stain_amounts
-from uda.objects.nuclei import Nuclei
+from uda.objects.masks import grow
+from uda.objects.nuclei import Mosaic, Nuclei
 from uda.objects.runs import Runs
 
 OFFSETS = (0.15, 0.3, 0.45)  # of a nucleus's diameter, to its left and right
@@ -31,3 +33,15 @@ def brown_counts(nuclei: Nuclei, dab: np.ndarray, raster: Raster) -> tuple[int, 
     is_brown = np.maximum(dab, round_about) >= LEAST_BROWN
     is_outside = round_about > np.maximum(AS_BROWN * dab, LEAST_ROUND_ABOUT)
     return int(np.sum(is_brown & ~is_outside)), int(np.sum(is_brown & is_outside))
+
+
+def is_glow_outside(mosaic: Mosaic, raster: Raster, window: Window, diameter: float) -> bool:
+    """Whether most of what is at least half as bright as the nuclei lies away from them, as in a stain of cytoplasm."""
+    step = max(1, round(diameter / 10))  # which is also how far a nucleus's own light spreads
+    glow, inside = ~raster.read(window)[::step, ::step, 0], mosaic.labels(window, step) > 0
+    if inside.all() or not inside.any():
+        return False
+    is_bright = glow > (np.median(glow[inside]) + np.median(glow[~inside])) / 2
+    rows, columns = np.nonzero(is_bright & ~grow(inside, 1))
+    outside = ~raster.is_excluded(rows * step + window[0], columns * step + window[1])
+    return bool(outside.sum() > np.sum(is_bright & grow(inside, 1)))

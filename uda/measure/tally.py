@@ -11,9 +11,11 @@ from uda.datasets.named import PIXEL_SIZE_AT_40X
 from uda.imaging.rasters import Raster
 from uda.imaging.stains import IHC
 from uda.imaging.tissue import section_mask
+from uda.imaging.windows import window_at
 from uda.measure.hot_spots import HotSpot, hot_spot
 from uda.measure.rows import Rows
 from uda.measure.scoring import Scoring
+from uda.measure.surroundings import is_glow_outside
 from uda.objects.nuclei import Mosaic
 from uda.segment.scale import Scale
 
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 COLUMNS = ["image", "region", "class", "tissue_mm2", "nuclei", "nuclei_per_mm2"]
 BY_CLASS = ("percent_positive", "h_score", "allred")
 FEWEST_BROWN, LEAST_BROWN_SHARE = 4, 0.03  # of nuclei, from which the place of their DAB is judged
+JUDGED_SIDE = 768
 DAB_BIN, DAB_BINS = 0.02, 75  # the last holds all that are darker
 DENSITY_BINS, LEAST_BIN = 96, 96  # along the longer side, and in pixels
 
@@ -80,6 +83,15 @@ class Tally:
         """Whether the DAB lies mostly round the nuclei, though it is scored in them."""
         inside, outside = self.brown_counts.tolist()
         return outside > max(inside, FEWEST_BROWN, LEAST_BROWN_SHARE * self.count)
+
+    @cached_property
+    def is_glow_outside(self) -> bool:
+        """Of fluorescence, judged round the most crowded place."""
+        if not (self.raster.calibration.light.fluorescent and self.diameter):
+            return False
+        place = (np.array(np.unravel_index(self.density.argmax(), self.density.shape)) + 0.5) * self.bin
+        window = window_at(self.raster.shape, place.astype(int).tolist(), (JUDGED_SIDE,) * 2)
+        return is_glow_outside(self.mosaic, self.raster, window, self.diameter)
 
     def positives(self) -> tuple[np.ndarray, np.ndarray]:
         """Each nucleus's centre as (y, x), and whether it is positive."""

@@ -18,6 +18,7 @@ from uda.segment.decoding import CENTRE, DOWN, FOREGROUND, OFFSET_UNIT, RIGHT, S
 
 PIXEL_MEAN, PIXEL_SCALE = 153, 1 / 64
 OFFSET_WEIGHT = 2
+EMPTY_AREA = 20  # sites; it keeps the Dice loss of a patch with no nuclei finite
 LEAST_RADIUS = 3  # sites; the offsets of smaller objects weigh no more than theirs
 
 
@@ -48,7 +49,7 @@ def dense_targets(labels: Tensor, most_objects: int) -> tuple[Tensor, Tensor, Te
     return torch.stack([down, right]), centredness, (area / torch.pi).sqrt()
 
 
-def dense_losses(maps: Tensor, labels: Tensor, most_objects: int) -> dict[str, Tensor]:
+def dense_losses(maps: Tensor, labels: Tensor, most_objects: int, dice_weight: float = 0.0) -> dict[str, Tensor]:
     """Each loss of each image, (B,). Ignored pixels add nothing."""
     offset, centredness, radius = dense_targets(labels, most_objects)
     share, doubt = (F.avg_pool2d(flags.float(), STRIDE) for flags in (labels > 0, labels == IGNORE))
@@ -59,24 +60,31 @@ def dense_losses(maps: Tensor, labels: Tensor, most_objects: int) -> dict[str, T
 
     error = (maps[:, DOWN] * OFFSET_UNIT - offset[0]).abs() + (maps[:, RIGHT] * OFFSET_UNIT - offset[1]).abs()
     weight = inside / radius.clamp(min=LEAST_RADIUS) / inside.sum((1, 2)).mean().clamp(min=25)
-    return {
+    losses = {
         "loss_semantic": entropy(FOREGROUND, share),
         "loss_centre": entropy(CENTRE, centredness),
         "loss_offset": OFFSET_WEIGHT * (error * weight).sum((1, 2)),
     }
+    if dice_weight:
+        found, true = maps[:, FOREGROUND].sigmoid() * known, share * known
+        both = (found.square() + true.square()).sum((1, 2))
+        losses["loss_dice"] = dice_weight * (found - true).square().sum((1, 2)) / (both + EMPTY_AREA)
+    return losses
 
 
 @META_ARCH_REGISTRY.register()
 class DenseSegmenter(nn.Module):
-    def __init__(self, *, widths: Sequence[int], adaptation: Adaptation) -> None:
+    def __init__(self, *, widths: Sequence[int], adaptation: Adaptation, dice_weight: float = 0.0) -> None:
         super().__init__()
-        self.network, self.adaptation = UNet(widths, outputs=4), adaptation
+        self.network, self.adaptation, self.dice_weight = UNet(widths, outputs=4), adaptation, dice_weight
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "DenseSegmenter":
         widths = cfg.MODEL.DENSE.WIDTHS
         pyramid = {f"p{level}": Level(width, 2**level) for level, width in enumerate(widths[1:], 2)}
-        return cls(widths=widths, adaptation=Adaptation.from_config(cfg, pyramid))
+        return cls(
+            widths=widths, adaptation=Adaptation.from_config(cfg, pyramid), dice_weight=cfg.MODEL.DENSE.DICE_WEIGHT
+        )
 
     def extract(self, images: Tensor) -> dict[str, Tensor]:
         """(B, 3, H, W) RGB from 0 to 255 → the feature pyramid."""
@@ -90,7 +98,9 @@ class DenseSegmenter(nn.Module):
         if not self.training:
             return maps
         labels = batch["labels"]
-        losses = dense_losses(maps[: len(labels)].contiguous(), labels, labels[0].numel() // SMALLEST_OBJECT)
+        losses = dense_losses(
+            maps[: len(labels)].contiguous(), labels, labels[0].numel() // SMALLEST_OBJECT, self.dice_weight
+        )
         is_read = self.adaptation.discriminators or self.adaptation.losses
         semantic = F.avg_pool2d(maps[:, FOREGROUND, None], 2) if is_read else None
         return self.adaptation(losses, Features(pyramid, semantic), batch["source_count"], batch["progress"])

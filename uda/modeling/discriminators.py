@@ -90,7 +90,7 @@ class _Residual(nn.Sequential):
 
 @DISCRIMINATOR_REGISTRY.register()
 class SemanticLevel(Discriminator):
-    reweights = ("loss_semantic",)
+    reweights = ("loss_semantic", "loss_dice")
 
     def __init__(self, *, widths: tuple[int, ...], upsampling: int) -> None:
         super().__init__()

@@ -71,7 +71,6 @@ class TrainingData:
         modality = USUALLY * (role in self.guessed_modalities) + data[f"{role.upper()}_MODALITY"]
         given = replace(_given(cfg, modality), stain=stain)
         reading = Reading(given, cfg.INPUT.INVERT_FLUORESCENCE, zoom, self.usual_pixel_sizes[role], square)
-        reading = replace(reading, ignores_unlabelled=role == "source" and cfg.INPUT.IGNORE_UNLABELLED)
         if not sizes_each_image(cfg):
             return reading
         if role == "source" and cfg.INPUT.SOURCE_DIAMETER:

@@ -20,7 +20,7 @@ from uda.data.augmentation import on_device
 from uda.data.batches import SegmentationBatches, stack_pixels
 from uda.data.corrections import Corrections
 from uda.data.crowding import Crowded
-from uda.data.dots import Dots
+from uda.data.dots import DOTTED_PATCHES, Dots
 from uda.data.patches import PatchSource, by_area
 from uda.engine.muon import Muon, is_hidden_kernel
 from uda.engine.processes import loader_workers, local_rank
@@ -40,7 +40,9 @@ from uda.trained.predictors import card_of, predictor_for
 
 SAMPLE_IMAGES, SAMPLE_SIDE, NORM_IMAGES = 64, 128, 256
 SETTLING_STEPS = 300
-CORRECTIONS_FIRST = 0.25  # of the steps; a teacher that has not learnt from them would teach its mistakes again
+CORRECTIONS_FIRST = (
+    0.25  # of the steps; a teacher that has not learnt from them, or to read dots, would teach its mistakes again
+)
 
 
 def adopt_encoder_statistics(cfg: CfgNode) -> None:
@@ -149,15 +151,16 @@ def _corrected(data: TrainingData) -> list[PatchSource]:
 
 
 def _variety(data: TrainingData) -> Variety:
-    shares = data.cfg.INPUT
-    return Variety(shares.RESTAINING, shares.ARTEFACTS, shares.RECOLOURING, data.palettes)
+    shares, dots = data.cfg.INPUT, DOTTED_PATCHES * bool(data.dotted_files)
+    return Variety(shares.RESTAINING, shares.ARTEFACTS, shares.RECOLOURING, dots, data.palettes)
 
 
 def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype: torch.dtype) -> RoundTeacher:
     cfg, settings, source = data.cfg, data.cfg.TEACHER, batches.source
     # A round costs a pass over the target, so a short schedule has fewer.
     rounds = min(settings.ROUNDS, max(1, round(settings.ROUNDS * cfg.SCHEDULE**0.5)))
-    first = max(settings.START, settings.EARLIEST_STEP / steps, CORRECTIONS_FIRST * bool(data.labelled))
+    is_guided = bool(data.labelled or data.dotted_files)
+    first = max(settings.START, settings.EARLIEST_STEP / steps, CORRECTIONS_FIRST * is_guided)
     starts = np.linspace(first, 1, rounds, endpoint=False) * steps
     mask_threshold = settings.MASK_THRESHOLD or cfg.TEST.MASK_THRESHOLD
     card = replace(card_of(cfg), views=settings.VIEWS, mask_threshold=mask_threshold)

@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,28 +16,25 @@ from uda.export.stacks import LabelStack
 from uda.export.writers import WRITERS
 from uda.imaging.calibration import IN_WORDS
 from uda.imaging.images import Window
-from uda.imaging.rasters import Raster
-from uda.imaging.stacks import EACH, ArraySource, Stack, denoised
+from uda.imaging.stacks import EACH, ArraySource, Stack
 from uda.io.reading import check_size
 from uda.measure.rows import Rows
-from uda.measure.signals import mean_signals, signal_names
+from uda.measure.signals import signal_names
 from uda.measure.volumes import Table, Volumes, summary_rows
 from uda.objects.journal import Journal
 from uda.objects.label_stacks import LabelPlanes
-from uda.objects.nuclei import Nuclei, TileStore
+from uda.objects.nuclei import TileStore
 from uda.objects.runs import Runs
 from uda.objects.volumes import Sections, join
 from uda.results.image import ImageSegmentation
 from uda.results.options import Options
+from uda.results.sections import add_given, found_sections
 from uda.results.segmentation import Segmentation
 from uda.segment.instances import InstancePredictor
 from uda.segment.predictor import Predictor
-from uda.segment.scale import USUAL_DIAMETER
 
 TABLES, LABELS, PICTURES = ("csv", "parquet", "h5ad"), ("labels", "cells"), ("overlay", "check", "summary")
 FLAT_OPTIONS = ("--cells", "--classes", "--positive", "--positive-in")
-UNSURE = 0.6  # of the least score; such a section counts only as part of a surer nucleus
-FEWEST_PLANES = 3  # across a nucleus, for neighbouring planes to show the same ones
 
 
 @dataclass(eq=False, repr=False)
@@ -217,35 +213,13 @@ class StackSegmentation(Segmentation):
 
     def _joined(self, frame: int, sections: Sections) -> np.ndarray:
         """Fill `sections`, and give each one's nucleus."""
-        depth, shape = self.stack.depth, self.raster.shape
+        depth, predictor = self.stack.depth, self.predictor
         if self._given:
-            volume, owners = self._given.volume(frame * depth, depth), []
-            for z in range(depth):
-                runs = volume.within((z * shape[0], 0, (z + 1) * shape[0], shape[1])).shifted(-z * shape[0], 0)
-                runs, ids = runs.renumbered()
-                sections.add(Nuclei(runs, np.ones(len(ids))), np.ones(len(ids)))
-                owners.append(ids)
-            return np.concatenate(owners)
-        predictor, scale, size = self.predictor, self.shown.scale, self.raster.pixel_size
+            return add_given(sections, self._given.volume(frame * depth, depth), depth, self.raster.shape)
         assert isinstance(predictor, InstancePredictor)
         least = predictor.card.score_threshold if self.options.min_score is None else self.options.min_score
-        is_coarse = (
-            size and self.z_spacing and scale.diameter and scale.diameter * size < FEWEST_PLANES * self.z_spacing
-        )
-        is_grainy = self.stack.is_grainy
-        # Enlarging its grain any more than the nuclei need would only hide them.
-        zoom = min(scale.zoom, 0.9 * USUAL_DIAMETER / scale.diameter) if is_grainy and scale.diameter else scale.zoom
-        plane = lru_cache(4)(lambda z: self.stack.plane(frame, z))
-
-        def find(z: int) -> tuple[Nuclei, np.ndarray]:
-            near = (plane(z if is_coarse else min(max(each, 0), depth - 1)) for each in (z - 1, z, z + 1))
-            mosaic = predictor.find_nuclei(denoised(*near) if is_grainy else plane(z), zoom, UNSURE * least)
-            nuclei = mosaic.whole()
-            return nuclei, _brightness(nuclei, plane(z))
-
-        for _, found in zip(
-            track(range(depth), self.name), ordered_map(find, range(depth), predictor.threaded), strict=True
-        ):
+        planes = found_sections(predictor, self.stack, frame, self.shown.scale, self.z_spacing, least)
+        for _, found in zip(track(range(depth), self.name), planes, strict=True):
             sections.add(*found)
         return join(sections.table(), least)
 
@@ -273,11 +247,3 @@ class StackSegmentation(Segmentation):
         for name, (total, count) in totals.items():
             before = self._totals.get(name, (0.0, 0))
             self._totals[name] = before[0] + total, before[1] + count
-
-
-def _brightness(nuclei: Nuclei, raster: Raster) -> np.ndarray:
-    """Or, in transmitted light, their stains."""
-    if not len(nuclei):
-        return np.empty(0)
-    signals, light = mean_signals(nuclei, replace(raster, markers=())), raster.calibration.light
-    return signals["intensity"] - light.clear[0] if light.fluorescent else np.sum(list(signals.values()), axis=0)

@@ -1,5 +1,6 @@
 """How much an image is enlarged before a model sees it, and any doubt about that."""
 
+import math
 from typing import NamedTuple
 
 from uda.datasets.named import PIXEL_SIZE_AT_40X
@@ -12,6 +13,7 @@ NUCLEUS_MICRONS = (2.5, 40)  # no median nucleus is narrower or wider
 TOO_COARSE, COARSE = 2.5, 4.5  # px; nuclei below the first cannot be outlined, and below the second many are missed
 MOST_SPREAD = 1.2  # octaves
 LARGEST_RESCALING, LARGEST_GUESS = 8, 4
+ZOOMS_AN_OCTAVE = 4
 SETTLE = "Give --pixel-size or --diameter."
 
 
@@ -32,6 +34,11 @@ def zoom_for_pixel_size(pixel_size: float, own: float = PIXEL_SIZE_AT_40X, takes
     return 1.0 if 1 / tolerance < ratio < tolerance else ratio
 
 
+def _stepped(zoom: float) -> float:
+    """Another lamp moves the survey's estimate a little, and any other resampling would change a few nuclei."""
+    return 2 ** (round(math.log2(zoom) * ZOOMS_AN_OCTAVE) / ZOOMS_AN_OCTAVE)
+
+
 def scale_by_nuclei(calibration: Calibration, usual: float, zoom: float) -> Scale:
     """`zoom` is that of the pixel size. Only cultured nuclei, in fluorescence, are so wide as to change it."""
     found, (least, most) = calibration.diameter, GOOD_SIZES
@@ -44,12 +51,13 @@ def scale_by_nuclei(calibration: Calibration, usual: float, zoom: float) -> Scal
         if is_sure and not NUCLEUS_MICRONS[0] < microns < NUCLEUS_MICRONS[1]:
             doubt = f"At {calibration.pixel_size:.3g} µm a pixel, what look like its nuclei are {microns:.2g} µm wide."
             return Scale(zoom, found, (f"{doubt} {SETTLE}",))
-        zoom = zoom / size * (1 + most) / 2 if is_sure and size > most and calibration.light.fluorescent else zoom
+        if is_sure and size > most and calibration.light.fluorescent:
+            zoom = _stepped(zoom / size * (1 + most) / 2)
         return Scale(zoom, found, (f"{coarse}.",) * (found < COARSE and is_sure))
     if found < TOO_COARSE and is_sure:
         raise UserError(f"{coarse[0].lower()}{coarse[1:]}, or --diameter if they are wider.")
     if size > most or (size < least and is_sure):  # enlarging in error would outline specks, and take long
-        zoom = (1 + most) / 2 / size if size > most else min(0.9 / size, LARGEST_GUESS)
+        zoom = _stepped((1 + most) / 2 / size if size > most else min(0.9 / size, LARGEST_GUESS))
     if found < COARSE and is_sure:
         return Scale(zoom, found, (f"{coarse}, or --diameter if they are wider.",))
     unsure = f"The size of its nuclei is unsure: {found:.0f} px is likeliest"

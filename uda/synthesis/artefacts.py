@@ -9,10 +9,10 @@ from uda.data.patches import Patch, log_uniform, pick, tidy
 from uda.imaging.stains import from_optical_density, optical_density
 from uda.objects.masks import IGNORE, grow, soft
 from uda.synthesis.restaining import any_dab, membrane_dab, tinted, varied
-from uda.synthesis.textures import noise_field
+from uda.synthesis.textures import displaced_grid, noise_field
 
 INKS = np.array([(1.9, 0.5, 0.7), (1.9, 1.3, 0.3), (1.4, 1.4, 1.4), (0.2, 1.6, 1.2), (1.6, 0.6, 1.5)])
-BLOOD, PIGMENT = np.array([0.2, 1.3, 0.95]), np.array([0.55, 0.9, 1.3])
+BLOOD, OLD_BLOOD, PIGMENT = np.array([(0.17, 1.2, 1.05), (0.42, 1.25, 0.75), (0.55, 0.9, 1.3)])
 FONTS = (cv2.FONT_HERSHEY_SIMPLEX, cv2.FONT_HERSHEY_DUPLEX, cv2.FONT_HERSHEY_COMPLEX)
 
 # Each takes and returns the optical density and the labels.
@@ -28,7 +28,7 @@ def _band(rng: np.random.Generator, size: int, half_widths: tuple[float, float])
 def _has_eosin(density: np.ndarray) -> bool:
     """Where there is none, a red or brown disc is a nucleus that DAB or a red dye has stained."""
     red, green, blue, _ = cv2.mean(density)
-    return green > 1.2 * max(red, blue)
+    return green > max(1.35 * red, blue)  # pale eosin is orange
 
 
 def _glass(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
@@ -70,18 +70,27 @@ def _dust(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> 
 
 
 def _red_cells(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
-    if not _has_eosin(density):
+    red, green, _, _ = cv2.mean(density, (labels > 0).view(np.uint8))
+    if not _has_eosin(density) or red < green * OLD_BLOOD[0]:  # nuclei as red as blood cannot be told from it
         return _darkened(rng, density, labels)
-    cells, middle = np.zeros(labels.shape, np.float32), rng.uniform(0, len(labels), 2)
-    count = round(log_uniform(rng, (2, 80)))  # up to a bleed
+    size, usual, rim = len(labels), rng.uniform(12, 25), rng.uniform(0, 0.5)
+    count = round(log_uniform(rng, (3, 2.5 * (size / usual) ** 2)))  # up to a bleed
+    cells, rims = np.zeros((2, size, size), np.float32)
+    middle, clear = rng.uniform(0, size, 2), rng.uniform(0.3, 1)
     for _ in range(count):
-        centre, width = (middle + rng.normal(0, 20 + count / 4, 2)).tolist(), rng.uniform(14, 26)
-        shape = (centre, (width, width * rng.uniform(0.4, 1)), rng.uniform(0, 180))
+        centre, width = (middle + rng.normal(0, 15 + usual * count**0.5 / 4, 2)).tolist(), usual * rng.uniform(0.7, 1.2)
+        shape = (centre, (width, width * rng.uniform(0.35, 1)), rng.uniform(0, 180))
         cv2.ellipse(cells, shape, rng.uniform(0.7, 1.3), cv2.FILLED)
-        cv2.circle(cells, np.rint(centre).astype(int).tolist(), int(width / 7), rng.uniform(0.4, 1), cv2.FILLED)
-    cells *= labels == 0
-    displaced = cv2.merge([1 - soft(cells > 0)] * 3)
-    return density * displaced + tinted(soft(cells), varied(rng, BLOOD, 0.2) * log_uniform(rng, (0.6, 1.7))), labels
+        cv2.circle(cells, np.rint(centre).astype(int).tolist(), int(width / 7), rng.uniform(clear, 1), cv2.FILLED)
+        cv2.ellipse(rims, shape, 0, cv2.FILLED)
+        cv2.ellipse(rims, shape, 1, 2)
+    x, y = displaced_grid(size, lambda: np.float32(rng.uniform(0, 1.5)) * noise_field(rng, size, (6, 10), 1))
+    cells, rims = (cv2.remap(each, x, y, cv2.INTER_NEAREST) * (labels == 0) for each in (cells, rims))
+    plasma = soft(soft(cells > 0, 9) > 0.15, 2) * (1 - soft(labels != 0)) * (rng.random() < 0.5)
+    left = cv2.merge([1 - np.maximum(soft(cells > 0), plasma * np.float32(rng.uniform(0.6, 1)))] * 3)
+    colour = varied(rng, BLOOD + rng.uniform(0, 1) * (OLD_BLOOD - BLOOD), 0.12) * log_uniform(rng, (0.45, 1.7))
+    # Light is bent round a red cell's edge, which shows as a darker, bluer rim.
+    return density * left + tinted(soft(cells), colour) + tinted(soft(rims), rim * OLD_BLOOD**0.5), labels
 
 
 def _membranes(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
@@ -90,8 +99,7 @@ def _membranes(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray
 
 def _pigment(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
     """Granules of melanin or haemosiderin, which may lie over nuclei."""
-    size, (red, green, blue, _) = len(labels), cv2.mean(density)
-    is_pink = green > max(1.25 * red, blue)  # pale eosin is orange
+    size, is_pink = len(labels), _has_eosin(density)
     grain = rng.uniform(*(3, 11) if is_pink else (2, 4))
     clumps = rng.uniform(0, 0.8) * is_pink * noise_field(rng, size, (15, 50), 2)
     granules = noise_field(rng, size, (grain, grain), 1.5) + clumps > rng.uniform(1.1, 2.1)
@@ -189,7 +197,8 @@ def _noise(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) ->
 ARTEFACTS: list[Callable[[np.random.Generator, np.ndarray, np.ndarray], Layers]] = [
     *(_ink, _ink, _fold, _dust, _dust, _red_cells, _red_cells, _membranes, _noise, _noise),
     *(_pigment, _pigment, _vacuoles, _vacuoles, _foci, _foci, _darkened, _darkened, _graphics, _graphics),
-    *(_few_photons, _few_photons, _few_photons, _few_photons, _pigment, _pigment, _pigment, _pigment, _red_cells),
+    *(_few_photons, _few_photons, _few_photons, _few_photons, _pigment, _pigment, _pigment, _pigment),
+    *(_red_cells, _red_cells, _red_cells, _red_cells),
 ]
 # Those that a specimen itself may have, and that hide no nucleus.
 IN_TISSUE = [_red_cells, _pigment, _pigment, _vacuoles, _foci]

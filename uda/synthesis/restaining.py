@@ -26,19 +26,22 @@ def varied(rng: np.random.Generator, colour: np.ndarray, spread: float = 0.12) -
     return colour * np.exp(rng.normal(0, spread, 3))
 
 
-def browned(rng: np.random.Generator, patch: Patch, colour: np.ndarray) -> Patch:
+def browned(rng: np.random.Generator, patch: Patch, colour: np.ndarray, is_even: bool = False) -> Patch:
     """Some of the nuclei stained with DAB, from faint and grainy to nearly black."""
     assert patch.labels is not None
     labels, density = patch.labels.clip(0), optical_density(patch.pixels)
     count = labels.max() + 1
-    strengths = np.exp(rng.uniform(np.log(0.8), np.log(7), count)) * (rng.random(count) < rng.uniform(0.1, 0.8))
+    strengths = np.exp(rng.uniform(np.log(0.6), np.log(7), count)) * (rng.random(count) < rng.uniform(0.1, 1))
     strengths[0] = 0
     grain = np.exp(rng.uniform(0.05, 0.45) * noise_field(rng, len(labels), (1.5, 5), 1))
-    if rng.random() < 0.4:  # Ki-67 often lies in clumps, with clear gaps between them
-        grain *= np.exp(rng.uniform(0.4, 1.0) * noise_field(rng, len(labels), (3.5, 9), 1.5).clip(-3, 1))
+    if is_even:
+        grain **= 0.2
+    elif rng.random() < 0.7:  # Ki-67 often lies in clumps that are nearly black, with clear gaps between them
+        clumps = np.tanh(rng.uniform(0.7, 3) * noise_field(rng, len(labels), (4, 13), 1.5) + rng.uniform(0, 1))
+        grain *= np.exp(rng.uniform(0.5, 1.2) * (clumps - 0.3)) * log_uniform(rng, (1, 2))
     cover, own = soft(strengths[labels] > 0), cv2.transform(density, np.ones((1, 3)))
     brown = (soft(strengths[labels], rng.uniform(0.7, 1.8)) * 0.6 + cover * own * 0.5) * grain
-    kept = cv2.merge([1 - cover * np.float32(rng.uniform(0.4, 0.95))] * 3)
+    kept = cv2.merge([1 - cover * np.float32(rng.uniform(0 if is_even else 0.4, 0.95))] * 3)
     return Patch(from_optical_density(density * kept + tinted(brown, colour / colour.sum())), patch.labels)
 
 
@@ -71,8 +74,8 @@ def membrane_dab(rng: np.random.Generator, labels: np.ndarray) -> np.ndarray:
 
 def restained(rng: np.random.Generator, patch: Patch) -> Patch:
     """As darker H&E, as IHC, or in other dyes; and sometimes in grey."""
-    kind = (HE, IHC, BRIGHTFIELD)[rng.choice(3, p=[0.36, 0.5, 0.14])]
-    patch = in_stain(rng, patch, kind)
+    kind = (HE, IHC, BRIGHTFIELD)[rng.choice(3, p=[0.3, 0.58, 0.12])]
+    patch = in_stain(rng, patch, kind, is_even=rng.random() < 0.25)
     # In grey, the nuclei in brown cytoplasm would pass for vacuoles.
     return in_grey(rng, patch) if kind != IHC and rng.random() < 0.38 else patch
 
@@ -81,28 +84,40 @@ def in_grey(rng: np.random.Generator, patch: Patch) -> Patch:
     return Patch(cv2.transform(patch.pixels, np.tile(rng.dirichlet([6, 11, 3]), (3, 1))), patch.labels)
 
 
-def in_stain(rng: np.random.Generator, patch: Patch, kind: str) -> Patch:
+def _evened(rng: np.random.Generator, amount: np.ndarray, labels: np.ndarray, ground: float) -> np.ndarray:
+    """Each nucleus nearly at its mean, and the rest at that share of its own."""
+    means = np.bincount(labels.ravel(), amount.ravel()) / np.bincount(labels.ravel()).clip(1)
+    means[0] *= ground
+    left = np.float32(rng.uniform(0, 0.5) ** 2)
+    return left * amount + (1 - left) * soft(means[labels], rng.uniform(0.5, 1.3))
+
+
+def in_stain(rng: np.random.Generator, patch: Patch, kind: str, is_even: bool = False) -> Patch:
+    """`is_even` nuclei show no chromatin, as with a diffuse stain. Without them, all smooth discs pass for blood."""
     assert patch.labels is not None
     nuclear, other, texture = _amounts(rng, patch.pixels, patch.labels)
+    if is_even:
+        ground = max(0, rng.uniform(-0.5, 1.3))
+        nuclear, other = (_evened(rng, each, patch.labels.clip(0), ground) for each in (nuclear, other))
     if kind == HE:
         first = varied(rng, HAEMATOXYLIN + rng.uniform(0, 0.4) * EOSIN) * log_uniform(rng, (0.7, 1.9))
         nuclear = nuclear + np.float32(rng.uniform(0, 0.3))  # a thick section has haematoxylin everywhere
         second = varied(rng, EOSIN + rng.uniform(0, 0.45) * HAEMATOXYLIN + (0, 0, rng.uniform(0, 0.4)))
     elif kind == IHC:
         first = varied(rng, PALE_BLUE + rng.uniform(0, 1.5) ** 2 * HAEMATOXYLIN, 0.07)
-        first *= log_uniform(rng, (0.2, 1.3)) / np.linalg.norm(first)
+        first *= log_uniform(rng, (0.15, 1.2)) / np.linalg.norm(first)
         second = varied(rng, pick(rng, [np.array([0.4, 0.45, 0.5]), PALE_BLUE]), 0.1) * rng.uniform(0, 0.3) * first[0]
     else:
         dye = varied(rng, pick(rng, list(DYES)), 0.2) if rng.random() < 0.7 else rng.uniform(0.2, 1, 3)
         first = dye * log_uniform(rng, (0.7, 1.8))
         second = pick(rng, [dye, rng.uniform(0, 1, 3)]) * rng.uniform(0, 0.5)
     density = tinted(nuclear, first) + tinted(other, second)
-    place = rng.choice(4, p=[0.56, 0.12, 0.24, 0.08]) if kind == IHC else 3  # nuclei, cytoplasm, membranes or nowhere
+    place = rng.choice(4, p=[0.64, 0.1, 0.2, 0.06]) if kind == IHC else 3  # nuclei, cytoplasm, membranes or nowhere
     if place in (1, 2):
         brown = _cytoplasmic_dab(rng, patch.labels, texture) if place == 1 else membrane_dab(rng, patch.labels)
         density += tinted(brown, any_dab(rng))
     patch = Patch(from_optical_density(density), patch.labels)
-    return browned(rng, patch, any_dab(rng)) if place == 0 else patch
+    return browned(rng, patch, any_dab(rng), is_even) if place == 0 else patch
 
 
 def _amounts(rng: np.random.Generator, pixels: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:

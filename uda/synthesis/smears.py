@@ -28,6 +28,9 @@ def drawn_smear(rng: np.random.Generator, size: int, diameter: float) -> Patch:
         width, long = diameter * np.exp(rng.normal(0, 0.2)), rng.uniform(1, 1.3)
         place = (centre + rng.normal(0, 0.1 * own, 2)).tolist()
         cv2.ellipse(labels, (place, (width * long, width / long), rng.uniform(0, 180)), value, cv2.FILLED)
+    for _ in range(rng.integers(2)):  # a scrap of cytoplasm with no nucleus
+        scrap = diameter * rng.uniform(0.8, 1.4)
+        _add_cell(rng, density, rng.uniform(0, size, 2), scrap, colour * rng.uniform(0.15, 0.5))
     x, y = displaced_grid(size, lambda: np.float32(0.04 * diameter) * noise_field(rng, size, (diameter / 2,) * 2, 1))
     labels = cv2.remap(labels, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
     density = cv2.remap(density, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uda.data.dots import dotted
 from uda.data.patches import Patch, pick
 from uda.data.recolouring import Palette, recoloured
 from uda.synthesis.artefacts import with_artefact
@@ -17,6 +18,7 @@ class Variety:
     restaining: float
     artefacts: float
     recolouring: float
+    dots: float
     palettes: Sequence[Palette]
 
     def __call__(self, rng: np.random.Generator, patch: Patch) -> Patch:
@@ -28,4 +30,4 @@ class Variety:
             patch = recoloured(patch, pick(rng, self.palettes), rng.uniform(0.3, 1))
         if self.artefacts and rng.random() < self.artefacts:
             patch = with_artefact(rng, patch)
-        return patch
+        return dotted(rng, patch) if self.dots and rng.random() < self.dots else patch

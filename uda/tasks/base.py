@@ -39,7 +39,6 @@ class Found(NamedTuple):
 class PseudoLabels(NamedTuple):
     labels: np.ndarray  # objects that the teacher is sure of, background, and IGNORE
     possible: np.ndarray  # every pixel that may belong to an object
-    detections: np.ndarray  # all that the teacher found, sure or not
 
 
 class Task(ABC, Generic[P]):

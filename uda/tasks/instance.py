@@ -99,7 +99,7 @@ class InstanceTask(Task[InstancePredictor]):
     ) -> PseudoLabels:
         mosaic = predictor.find_nuclei(prepared(pixels), zoom=1.0)
         found, suspect = mosaic.labels(), likely_nuclei(pixels, stains)
-        return PseudoLabels(with_doubt(found, mosaic.scores(), keep, suspect), (found > 0) | suspect, found)
+        return PseudoLabels(with_doubt(found, mosaic.scores(), keep, suspect), (found > 0) | suspect)
 
     def health(self, predictor: InstancePredictor, pixels: np.ndarray, stains: Stains) -> dict[str, float]:
         """Do mirrored views agree, and do the nuclei lie where the stain is?"""

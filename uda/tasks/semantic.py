@@ -77,7 +77,7 @@ class SemanticTask(Task[SemanticPredictor]):
     ) -> PseudoLabels:
         probability = predictor.probability(prepared(pixels))
         sure, possible = probability >= keep, probability >= doubt
-        return PseudoLabels(np.where(sure, 1, IGNORE * possible).astype(np.int32), possible, possible.view(np.uint8))
+        return PseudoLabels(np.where(sure, 1, IGNORE * possible).astype(np.int32), possible)
 
     def health(self, predictor: SemanticPredictor, pixels: np.ndarray, stains: Stains) -> dict[str, float]:
         first, second = (
