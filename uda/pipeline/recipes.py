@@ -147,6 +147,8 @@ def _suit(cfg: CfgNode, earlier: CfgNode, options: TrainOptions) -> None:
     given = {"DATA.SOURCE": options.source, "DATA.TARGET": options.target or options.labelled} | dict(
         flatten(options.settings)
     )
+    if given["DATA.SOURCE"] or options.labelled:  # what true labels teach is kept whole
+        cfg.SOLVER.KEPT_OF_START = 0.0
     if given["DATA.SOURCE"] and not given["DATA.TARGET"]:
         cfg.SYNTHESIS.NAME, cfg.TEACHER.ROUNDS = "", 0
         cfg.INPUT.SOURCE_DIAMETER, cfg.INPUT.SOURCE_SCALES, cfg.INPUT.SOURCE_STRETCH = (0.0, cfg.INPUT.SCALES, 1.3)

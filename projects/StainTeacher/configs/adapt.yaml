@@ -12,4 +12,10 @@ TEACHER:
   DECOYS: 0.3
   SMOOTH_OUTLINES: true
 MODEL: {INIT: nuclei}
-SOLVER: {MAX_ITER: 1400, STEPS_A_MEGAPIXEL: 600, BASE_LR: 2.0e-3, SOURCE_IMAGES: 3, TARGET_IMAGES: 5}
+SOLVER:
+  MAX_ITER: 1400
+  STEPS_A_MEGAPIXEL: 600
+  BASE_LR: 2.0e-3
+  SOURCE_IMAGES: 3
+  TARGET_IMAGES: 5
+  KEPT_OF_START: 0.5  # self-training also learns its own mistakes; halfway keeps most of the gain and few of those
