@@ -1,5 +1,6 @@
 """Z-stacks and time series, drawn with known nuclei."""
 
+import io
 import json
 import tracemalloc
 
@@ -16,6 +17,8 @@ from uda.datasets.phantom import fluorescence_phantom, stained_phantom
 from uda.objects.nuclei import Nuclei
 from uda.objects.runs import Runs
 from uda.objects.volumes import Sections, join
+from uda.segment.side_views import SideViews
+from uda.segment.volume_decoding import VotedVolume
 
 PIXEL, STEP, RADIUS = 0.4, 1.0, 4.5  # µm
 # As (z, y, x) in voxels. The last two touch, one above the other.
@@ -182,6 +185,56 @@ def test_a_waist_parts_two_nuclei_and_glare_is_none():
         disc = np.hypot(*(np.indices((20, 20)) - 10)) <= radius
         sections.add(Nuclei(Runs.of(disc.astype(int)), np.ones(1)), np.array([brightness]))
     assert join(sections.table(), 0.5).tolist() == [0, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2]
+
+
+@pytest.fixture(scope="module")
+def crowd():
+    """Thirty nuclei that nearly touch, some cut by the stack's ends, with four photons a voxel."""
+    rng, centres = np.random.default_rng(0), []
+    for centre in rng.uniform((0, 8, 8), (67, 82, 82), (900, 3)):
+        if len(centres) < 30 and all(np.linalg.norm(centre - other) > 15.5 for other in centres):
+            centres.append(centre)
+    places = np.moveaxis(np.indices((48, 90, 90)), 0, -1) * (1.4, 1, 1)
+    distances = np.array([np.linalg.norm(places - centre, axis=-1) for centre in centres])
+    labels = np.uint16((distances.argmin(axis=0) + 1) * (distances.min(axis=0) < 8))
+    glow = gaussian_filter(np.r_[0, rng.uniform(0.5, 1.2, len(centres))][labels], (1, 0.8, 0.8))
+    return np.uint16(100 + 20 * rng.poisson(4 * (0.05 + glow))), labels
+
+
+def test_a_grainy_crowd_is_parted_by_views_from_the_side_whatever_the_slabs(model, crowd, monkeypatch):
+    result = model.segment(crowd[0], axes="ZYX")
+    assert not result.warnings
+    assert uda.evaluate(crowd[1], result.labels())["object_f1"] > 0.96
+    slabs, slab = [], SideViews._slab
+    monkeypatch.setattr(SideViews, "_slab", lambda *given: slabs.append(given[2:]) or slab(*given))
+    monkeypatch.setattr("uda.segment.side_views.SLAB", 16)
+    assert aji(result.labels(), model.segment(crowd[0], axes="ZYX").labels()) > 0.93
+    assert len(slabs) > 3
+
+
+def test_exact_maps_of_two_balls_one_above_the_other_decode_to_them():
+    places, centres = np.indices((24, 16, 16)), np.array([(7, 8, 8), (16, 7, 8)])
+    offsets = centres[:, :, None, None, None] - places
+    distances = np.linalg.norm(offsets, axis=1)
+    truth = (distances.argmin(axis=0) + 1) * (distances.min(axis=0) < 5.2)
+    maps = np.float32([truth > 0, truth > 0, *np.where(truth == 1, *offsets)]).swapaxes(0, 1)
+    volume = VotedVolume(maps, len(maps), 0.4, 0.5, io.BytesIO())
+    assert volume.centres.tolist() == centres.tolist()
+    assert aji(truth, np.array([runs.paint((16, 16)) for runs in volume.planes(24, (16, 16))])) > 0.9
+
+
+def test_a_grainy_stack_is_held_a_slab_at_a_time(model, crowd, tmp_path):
+    def peak(repeats):
+        path = save(
+            tmp_path / f"{repeats}.tif", np.tile(crowd[0], (repeats, 1, 1)), imagej=True, metadata={"axes": "ZYX"}
+        )
+        tracemalloc.start()
+        uda.predict("nuclei", path, tmp_path / "out", "labels", diameter=16)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert -peak(2) + peak(5) < crowd[0].nbytes  # a third of what was added
 
 
 def test_a_stack_is_never_held_whole(spheres, tmp_path):

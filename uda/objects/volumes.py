@@ -100,6 +100,15 @@ def join(sections: Section, least_score: float) -> np.ndarray:
     return owners
 
 
+def usual_size(sections: Section, owners: np.ndarray) -> tuple[float, float]:
+    """The height in planes and the width in pixels of the nuclei that hold most of the volume."""
+    volumes, widest = np.bincount(owners, sections.area)[1:], np.zeros(owners.max() + 1)
+    np.maximum.at(widest, owners, sections.area)
+    sizes = np.bincount(owners)[1:], 2 * np.sqrt(widest[1:] / np.pi)
+    height, width = (float(np.quantile(each, 0.5, weights=volumes, method="inverted_cdf")) for each in sizes)
+    return height, width
+
+
 def _waists(profile: np.ndarray) -> list[int]:
     """Where one nucleus ends and the one that it touches begins."""
     values, cuts, peak, low = np.convolve(np.pad(profile, 1, "edge"), [0.25, 0.5, 0.25], "valid").tolist(), [], 0, 0

@@ -1,51 +1,114 @@
 """The sections of a z-stack's nuclei, plane by plane: found by a model, or given as labels."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
+from uda.console import track
 from uda.cores import ordered_map
 from uda.imaging.rasters import Raster
 from uda.imaging.stacks import Stack, denoised
 from uda.measure.signals import mean_signals
-from uda.objects.nuclei import Nuclei
+from uda.objects.nuclei import Nuclei, TileStore
 from uda.objects.runs import Runs
-from uda.objects.volumes import Sections
+from uda.objects.volumes import Sections, join, usual_size
+from uda.segment.decoding import STRIDE
+from uda.segment.dense import DenseBackend
 from uda.segment.instances import InstancePredictor
 from uda.segment.scale import USUAL_DIAMETER, Scale
+from uda.segment.side_views import SideViews
+from uda.segment.volume_decoding import VotedVolume
 
 UNSURE = 0.6  # of the least score; such a section counts only as part of a surer nucleus
+GRAZED = 0.75  # of both thresholds; in shot noise, a view that grazes a nucleus does not see it
 FEWEST_PLANES = 3  # across a nucleus, for neighbouring planes to show the same ones
+# For slices along z to show whole nuclei, the usual one spans so many planes, and at most this share of the stack.
+FEWEST_FOR_SIDE_VIEWS, MOST_OF_STACK = 6, 0.7
+LARGEST_FOR_SIDE_VIEWS = 2560**2  # px of a plane as the model sees it, since a slab is held whole
 
 
-def found_sections(
-    predictor: InstancePredictor, stack: Stack, frame: int, scale: Scale, z_spacing: float | None, least_score: float
-) -> Iterator[tuple[Nuclei, np.ndarray]]:
-    """Each plane's, with their brightness."""
-    size, is_grainy = stack.surveyed.pixel_size, stack.is_grainy
-    is_coarse = size and z_spacing and scale.diameter and scale.diameter * size < FEWEST_PLANES * z_spacing
-    # Enlarging its grain any more than the nuclei need would only hide them.
-    zoom = min(scale.zoom, 0.9 * USUAL_DIAMETER / scale.diameter) if is_grainy and scale.diameter else scale.zoom
-    plane = lru_cache(4)(lambda z: stack.plane(frame, z))
+@dataclass
+class VolumeFinder:
+    predictor: InstancePredictor
+    stack: Stack
+    frame: int
+    scale: Scale
+    z_spacing: float | None
+    least_score: float
+    title: str
 
-    def find(z: int) -> tuple[Nuclei, np.ndarray]:
-        near = (plane(z if is_coarse else min(max(each, 0), stack.depth - 1)) for each in (z - 1, z, z + 1))
-        nuclei = predictor.find_nuclei(denoised(*near) if is_grainy else plane(z), zoom, UNSURE * least_score).whole()
-        return nuclei, _brightness(nuclei, plane(z))
+    def __post_init__(self) -> None:
+        size, diameter, self.zoom = self.stack.surveyed.pixel_size, self.scale.diameter, self.scale.zoom
+        self._is_coarse = size and self.z_spacing and diameter and diameter * size < FEWEST_PLANES * self.z_spacing
+        if self.stack.is_grainy and diameter:  # enlarging its grain any more than the nuclei need would only hide them
+            self.zoom = min(self.zoom, 0.9 * USUAL_DIAMETER / diameter)
+        self._plane = lru_cache(4)(lambda z: self.stack.plane(self.frame, z))
 
-    return ordered_map(find, range(stack.depth), predictor.threaded)
+    def find(self, store: TileStore) -> tuple[Sections, np.ndarray]:
+        """Its sections, and each one's nucleus. Joined planes tell how far to stretch the views from the side."""
+        sections, planes = Sections(store), range(self.stack.depth)
+        found = ordered_map(self._in_plane, planes, self.predictor.threaded)
+        for _, (nuclei, brightness) in zip(track(planes, self.title), found, strict=True):
+            sections.add(nuclei, brightness)
+        owners, shape = join(sections.table(), self.least_score), self._plane(0).shape
+        if not (owners.any() and (views := self._side_views(*usual_size(sections.table(), owners)))):
+            return sections, owners
+        least_odds = self.predictor.card.mask_threshold * GRAZED
+        with tempfile.TemporaryFile() as file:
+            maps = (each for _, each in zip(track(range(views.layers), self.title), views.maps(), strict=True))
+            volume = VotedVolume(maps, views.layers, least_odds, GRAZED * self.least_score, file)
+            return labelled_sections(store, volume.planes(self.stack.depth, shape), volume.scores)
+
+    def _shown(self, z: int) -> Raster:
+        if not self.stack.is_grainy:
+            return self._plane(z)
+        near = (z if self._is_coarse else min(max(each, 0), self.stack.depth - 1) for each in (z - 1, z, z + 1))
+        return denoised(*map(self._plane, near))
+
+    def _in_plane(self, z: int) -> tuple[Nuclei, np.ndarray]:
+        nuclei = self.predictor.find_nuclei(self._shown(z), self.zoom, UNSURE * self.least_score).whole()
+        return nuclei, _brightness(nuclei, self._plane(z))
+
+    def _side_views(self, height: float, width: float) -> SideViews | None:
+        """Only for a grainy stack: single planes of a clean one give finer outlines.
+
+        A microscope blurs most along z, so the nuclei's own height and width tell the stretch, and not the spacing.
+        """
+        backend, card, depth, shape = (
+            self.predictor.backend,
+            self.predictor.card,
+            self.stack.depth,
+            self._plane(0).shape,
+        )
+        zoom = self.zoom
+        rows, columns = (STRIDE * max(1, round(side * zoom / STRIDE)) for side in shape)
+        if not (
+            isinstance(backend, DenseBackend)
+            and card.invert_fluorescence
+            and self.stack.is_grainy
+            and FEWEST_FOR_SIDE_VIEWS <= height <= MOST_OF_STACK * depth
+            and rows * columns <= LARGEST_FOR_SIDE_VIEWS
+        ):
+            return None
+
+        def read(z: int) -> np.ndarray:
+            return np.ascontiguousarray(self._shown(z).read((0, 0, *shape), (rows, columns))[..., 0])
+
+        return SideViews(backend.network, read, depth, max(1, round(depth / height * width * zoom / STRIDE)))
 
 
-def add_given(sections: Sections, volume: Runs, depth: int, shape: tuple[int, int]) -> np.ndarray:
-    """Those of labelled planes that lie one below the other. Returns each section's id."""
-    owners = []
-    for top in range(0, depth * shape[0], shape[0]):
-        runs, ids = volume.within((top, 0, top + shape[0], shape[1])).shifted(-top, 0).renumbered()
-        sections.add(Nuclei(runs, np.ones(len(ids))), np.ones(len(ids)))
+def labelled_sections(
+    store: TileStore, planes: Iterable[Runs], scores: np.ndarray | None = None
+) -> tuple[Sections, np.ndarray]:
+    """Of planes whose values are ids, and each section's id. Any `scores` are those of the ids from 1."""
+    sections, owners = Sections(store), []
+    for runs, ids in map(Runs.renumbered, planes):
+        sections.add(Nuclei(runs, np.ones(len(ids)) if scores is None else scores[ids - 1]), np.ones(len(ids)))
         owners.append(ids)
-    return np.concatenate(owners)
+    return sections, np.concatenate(owners)
 
 
 def _brightness(nuclei: Nuclei, raster: Raster) -> np.ndarray:

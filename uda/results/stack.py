@@ -25,10 +25,10 @@ from uda.objects.journal import Journal
 from uda.objects.label_stacks import LabelPlanes
 from uda.objects.nuclei import TileStore
 from uda.objects.runs import Runs
-from uda.objects.volumes import Sections, join
+from uda.objects.volumes import Sections
 from uda.results.image import ImageSegmentation
 from uda.results.options import Options
-from uda.results.sections import add_given, found_sections
+from uda.results.sections import VolumeFinder, labelled_sections
 from uda.results.segmentation import Segmentation
 from uda.segment.instances import InstancePredictor
 from uda.segment.predictor import Predictor
@@ -86,7 +86,7 @@ class StackSegmentation(Segmentation):
         return self._painted("cells", window)
 
     def overlay(self) -> np.ndarray:
-        """Of the plane with most nuclei."""
+        """Of the plane that nuclei cover most."""
         return self.shown.overlay()
 
     def colours(self) -> np.ndarray:
@@ -184,7 +184,7 @@ class StackSegmentation(Segmentation):
             for stack, mosaic in zip(self._labels.values(), (plane.mosaic, plane.cells), strict=False):
                 assert mosaic
                 stack.add(*place, mosaic.runs_in((0, 0, *mosaic.shape)))
-            self.shown = plane if len(plane) >= len(self.shown) else self.shown
+            self.shown = max(plane, self.shown, key=lambda each: each.tally.totals.get("area_px", (0, 0)))
             yield plane, tiles
 
     def _in_planes(self) -> Iterator[Rows]:
@@ -198,8 +198,8 @@ class StackSegmentation(Segmentation):
     def _in_volumes(self, store: TileStore) -> Iterator[Rows | Table]:
         stain = {"stain": self.raster.calibration.stains.kind}
         for frame in range(self.stack.frames):
-            sections = Sections(store)
-            owners, volumes = self._kept_volumes(sections, self._joined(frame, sections))
+            sections, owners = self._sections(frame, store)
+            owners, volumes = self._kept_volumes(sections, owners)
             places = [(frame, z) for z in range(self.stack.depth)]
             for _, tiles in self._measured(places, lambda _, z, it=sections, ids=owners: it.runs(z, ids)):
                 for rows in tiles:
@@ -211,17 +211,18 @@ class StackSegmentation(Segmentation):
             self._note([self._place(frame) | row | stain for row in summary_rows(table, self.regions)], totals)
             yield from [table] * bool(len(table.ids))
 
-    def _joined(self, frame: int, sections: Sections) -> np.ndarray:
-        """Fill `sections`, and give each one's nucleus."""
-        depth, predictor = self.stack.depth, self.predictor
+    def _sections(self, frame: int, store: TileStore) -> tuple[Sections, np.ndarray]:
+        """And each one's nucleus."""
+        depth, (height, width), predictor = self.stack.depth, self.raster.shape, self.predictor
         if self._given:
-            return add_given(sections, self._given.volume(frame * depth, depth), depth, self.raster.shape)
+            volume, tops = self._given.volume(frame * depth, depth), range(0, depth * height, height)
+            planes = (volume.within((top, 0, top + height, width)).shifted(-top, 0) for top in tops)
+            return labelled_sections(store, planes)
         assert isinstance(predictor, InstancePredictor)
         least = predictor.card.score_threshold if self.options.min_score is None else self.options.min_score
-        planes = found_sections(predictor, self.stack, frame, self.shown.scale, self.z_spacing, least)
-        for _, found in zip(track(range(depth), self.name), planes, strict=True):
-            sections.add(*found)
-        return join(sections.table(), least)
+        return VolumeFinder(predictor, self.stack, frame, self.shown.scale, self.z_spacing, least, self.name).find(
+            store
+        )
 
     def _kept_volumes(self, sections: Sections, owners: np.ndarray) -> tuple[np.ndarray, Volumes]:
         """Those that are centred in a region, and whose widest section is large enough."""
