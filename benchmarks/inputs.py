@@ -21,12 +21,12 @@ def kumar_image(index: int = 1) -> tuple[np.ndarray, np.ndarray]:
     return read_stored(sample.image).pixels, read_labels(sample.mask)
 
 
-def glowing_planes(depth: int) -> np.ndarray:
+def glowing_planes(depth: int, counts_a_photon: int = 1) -> np.ndarray:
     """A z-stack of 512² px: BBBC039's fields in turn, each fading in and out over ten planes."""
     samples, rng = find_dataset("bbbc039:train").samples, np.random.default_rng(0)
     fields = [read_stored(each.image).pixels[:512, :512, 0] for each in samples[: -(-depth // 10)] if each.image]
     glow = (fields[z // 10] * np.sin((z % 10 + 0.5) * np.pi / 10) for z in range(depth))
-    return np.array([(100 + rng.poisson(each)).astype(np.uint16) for each in glow])
+    return np.array([(100 + counts_a_photon * rng.poisson(each / counts_a_photon)).astype(np.uint16) for each in glow])
 
 
 def scored_pair(across: int, down: int) -> list[np.ndarray]:

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from pycocotools import mask as rle
 from benchmarks.harness import Work
 from benchmarks.inputs import kumar_image
 from uda.datasets.folders import write_sample
+from uda.datasets.named import find_dataset
+from uda.io.atomic import write_bytes
 from uda.objects.annotations.regions import Regions
 from uda.objects.labels import read_labels
 
@@ -23,13 +26,15 @@ COMMANDS = {
     "synthesize": "synthesize --target DATA --output OUT SYNTHESIS.PATCHES COUNT",
     "trial": "train --target DATA --output OUT --schedule 0.02",
 }
+# For these, DATA has classified dots.
+DOTTED_COMMANDS = {"teach": "train --classes DATA --output OUT", "dots": "evaluate DATA DATA/masks"}
+COMMANDS |= DOTTED_COMMANDS
 SPACING = 30
 
 
 def command(name: str, count: int) -> Work:
-    scratch, images = tempfile.TemporaryDirectory(), [kumar_image(index) for index in range(16)]
-    for index in range(count):
-        write_sample(Path(scratch.name) / "data", str(index), *(each[:512, :512] for each in images[index % 16]))
+    scratch = tempfile.TemporaryDirectory()
+    (_write_dotted if name in DOTTED_COMMANDS else _write_outlined)(Path(scratch.name) / "data", count)
 
     def work() -> None:
         values = {"DATA": f"{scratch.name}/data", "OUT": tempfile.mkdtemp(dir=scratch.name), "COUNT": str(5 * count)}
@@ -37,6 +42,19 @@ def command(name: str, count: int) -> Work:
         subprocess.run([sys.executable, "-m", "uda", *words], check=True, capture_output=True)
 
     return work
+
+
+def _write_outlined(folder: Path, count: int) -> None:
+    images = [kumar_image(index) for index in range(16)]
+    for index in range(count):
+        write_sample(folder, str(index), *(each[:512, :512] for each in images[index % 16]))
+
+
+def _write_dotted(folder: Path, count: int) -> None:
+    for index, sample in zip(range(count), cycle(find_dataset("m2c:train").samples)):
+        for part, path in (("images", sample.image), ("masks", sample.mask)):
+            assert path
+            write_bytes(folder / part / f"{index}{path.suffix}", path.read_bytes())
 
 
 def _split(word: str) -> tuple[str, str]:

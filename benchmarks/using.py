@@ -61,10 +61,10 @@ def slide_command(model: str, side: int, *options: str, checkout: Path = CHECKOU
     return _predicting(model, scratch, "slide.svs", "--format", "summary,geojson,csv", *options, checkout=checkout)
 
 
-def stack_command(model: str, depth: int, axes: str | None, *options: str) -> Work:
+def stack_command(model: str, depth: int, axes: str | None, counts_a_photon: int = 1) -> Work:
     """With no `axes`, each plane is a file."""
-    scratch, planes = tempfile.TemporaryDirectory(), glowing_planes(depth)
+    scratch, planes = tempfile.TemporaryDirectory(), glowing_planes(depth, counts_a_photon)
     (folder := Path(scratch.name) / "images").mkdir()
     for index, pixels in enumerate([planes] if axes else planes):
         tifffile.imwrite(folder / f"{index}.tif", pixels, imagej=True, metadata={"axes": axes or "YX"})
-    return _predicting(model, scratch, "images", "--format", "labels,csv", *options)
+    return _predicting(model, scratch, "images", "--format", "labels,csv")

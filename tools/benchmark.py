@@ -60,12 +60,16 @@ def using_rows(model: str) -> dict[str, Row]:
         **{
             name: Row(
                 f"100 planes as files, then as one {kind}",
-                partial(stack, 100, None),
-                partial(stack, 100, axes),
+                partial(stack, 100, None, gain),
+                partial(stack, 100, axes, gain),
                 3,
                 cores=ONE_CORE,
             )
-            for name, kind, axes in (("stack", "z-stack", "ZYX"), ("film", "time series", "TYX"))
+            for name, kind, axes, gain in (
+                ("stack", "z-stack", "ZYX", 1),
+                ("grainy-stack", "z-stack with shot noise", "ZYX", 50),
+                ("film", "time series", "TYX", 1),
+            )
         },
         "stack-10x": Row(
             "A z-stack of 100 planes, then of 1,000", partial(stack, 100, "ZYX"), partial(stack, 1000, "ZYX"), 1, 1, 0
