@@ -221,6 +221,8 @@ def test_exact_maps_of_two_balls_one_above_the_other_decode_to_them():
     volume = VotedVolume(maps, len(maps), 0.4, 0.5, io.BytesIO())
     assert volume.centres.tolist() == centres.tolist()
     assert aji(truth, np.array([runs.paint((16, 16)) for runs in volume.planes(24, (16, 16))])) > 0.9
+    none = VotedVolume(maps, len(maps), 0.4, 1.0, io.BytesIO())
+    assert not any(map(len, none.planes(24, (16, 16))))
 
 
 def test_a_grainy_stack_is_held_a_slab_at_a_time(model, crowd, tmp_path):

@@ -77,17 +77,11 @@ class VolumeFinder:
 
         A microscope blurs most along z, so the nuclei's own height and width tell the stretch, and not the spacing.
         """
-        backend, card, depth, shape = (
-            self.predictor.backend,
-            self.predictor.card,
-            self.stack.depth,
-            self._plane(0).shape,
-        )
-        zoom = self.zoom
+        backend, zoom, depth, shape = self.predictor.backend, self.zoom, self.stack.depth, self._plane(0).shape
         rows, columns = (STRIDE * max(1, round(side * zoom / STRIDE)) for side in shape)
         if not (
             isinstance(backend, DenseBackend)
-            and card.invert_fluorescence
+            and self.predictor.card.invert_fluorescence
             and self.stack.is_grainy
             and FEWEST_FOR_SIDE_VIEWS <= height <= MOST_OF_STACK * depth
             and rows * columns <= LARGEST_FOR_SIDE_VIEWS
