@@ -236,7 +236,9 @@ def test_a_grainy_stack_is_held_a_slab_at_a_time(model, crowd, tmp_path):
         tracemalloc.stop()
         return most
 
-    assert -peak(2) + peak(5) < crowd[0].nbytes  # a third of what was added
+    peak(1)  # or imports would swell the first
+    # Three repeats are the fewest that hold a slab with both its margins.
+    assert -peak(3) + peak(6) < crowd[0].nbytes  # a third of what was added
 
 
 def test_a_stack_is_never_held_whole(spheres, tmp_path):
