@@ -29,7 +29,8 @@ LARGEST_WEIGHT = 64  # beyond it, sums overflow on CPUs that have AVX2 but not V
 
 
 def _dequantize(values: Tensor, scale: Tensor, zero: Tensor | None = None, axis: int = 0) -> Tensor:
-    return (values.float() - (0 if zero is None or zero.ndim else zero)) * scale.view(-1, *[1] * (values.ndim - 1))
+    scale = scale.view(-1, *[1] * (values.ndim - 1)) if scale.ndim else scale
+    return (values.float() - (0 if zero is None or zero.ndim else zero)) * scale
 
 
 def _reshape(values: Tensor, shape: Tensor) -> Tensor:
@@ -45,6 +46,7 @@ IN_TORCH: dict[str, Callable[..., Tensor]] = {
     "MatMul": operator.matmul,
     "Shape": lambda values: torch.tensor(values.shape),
     "Reshape": _reshape,
+    "Pad": lambda rows, pads, value: F.pad(rows, pads.tolist()[2::3], value=value.item()),
     "Slice": lambda values, start, stop: values[start:stop],
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
     "Conv": lambda features, weight, bias, strides, pads: F.conv2d(features, weight, bias, strides, pads[:2]),
@@ -116,7 +118,9 @@ class _Graph:
         return self.in_bytes(given, 2.0 ** round(np.log2(steps)), 128 * activation.signed)
 
     def stem(self, conv: nn.Conv2d, activation: Activation) -> str:
-        pixels = self.add("Transpose", self.reshaped(INPUT, 0, 0, -1, PACKED * conv.in_channels), perm=CHANNELS_FIRST)
+        pads = self.constant([0, 0, conv.in_channels, 0, 0, (PACKED - 1) * conv.in_channels], np.int64)
+        rows = self.add("Pad", self.reshaped(INPUT, 0, 0, -1), pads, self.constant(PIXEL_MEAN, np.uint8))
+        pixels = self.add("Transpose", self.reshaped(rows, 0, 0, -1, PACKED * conv.in_channels), perm=CHANNELS_FIRST)
         self.grids[pixels] = PIXEL_SCALE, PIXEL_MEAN
         pairs = self.activated(activation, self.conv(_packed(conv), pixels))
         return self.rearranged(pairs, lambda name: self.reshaped(name, 0, 0, -1, conv.out_channels))
@@ -169,11 +173,14 @@ def _arrays(conv: nn.Conv2d) -> tuple[np.ndarray, np.ndarray]:
 
 @torch.no_grad()
 def _packed(conv: nn.Conv2d) -> nn.Conv2d:
-    """The same 4×4 convolution of stride 2, from PACKED pixels as one to two neighbouring outputs as one."""
+    """The same 4×4 convolution of stride 2, from PACKED pixels as one to two neighbouring outputs as one.
+
+    Rows come padded by one pixel, so that the six which a pair reads lie in two packs and not in three.
+    """
     assert conv.bias is not None
-    packed = nn.Conv2d(PACKED * conv.in_channels, 2 * conv.out_channels, (4, 3), (2, 1), 1, device="meta")
-    wide = torch.cat([F.pad(conv.weight, (before, 2 * PACKED - before)) for before in (PACKED - 1, PACKED + 1)])
-    packed.weight = nn.Parameter(wide.unflatten(3, (3, PACKED)).permute(0, 4, 1, 2, 3).flatten(1, 2))
+    packed = nn.Conv2d(PACKED * conv.in_channels, 2 * conv.out_channels, (4, 2), (2, 1), (1, 0), device="meta")
+    wide = torch.cat([F.pad(conv.weight, (before, PACKED - before)) for before in (0, 2)])
+    packed.weight = nn.Parameter(wide.unflatten(3, (2, PACKED)).permute(0, 4, 1, 2, 3).flatten(1, 2))
     packed.bias = nn.Parameter(conv.bias.repeat(2))
     return packed
 
@@ -213,9 +220,9 @@ def to_onnx(network: nn.Module, card: str, key: str = "card") -> bytes:
 
 def in_torch(content: bytes, device: torch.device) -> TorchNetwork:
     graph = onnx.load_from_string(content).graph
-    weights = {  # shapes stay on the host
+    weights = {  # shapes and single numbers stay on the host
         each.name: torch.tensor(
-            numpy_helper.to_array(each), device=None if each.data_type == TensorProto.INT64 else device
+            numpy_helper.to_array(each), device=device if each.dims and each.data_type != TensorProto.INT64 else None
         )
         for each in graph.initializer
     }
