@@ -83,8 +83,8 @@ class Stack:
         crops, windows = [], self._windows(0, 0)
         for place in self.places(LOOKED_AT):
             planes = Planes(windows := self._windows(*place), range(len(windows.channels)))
-            usable = np.ones(planes.overview.shape[:2], bool)
-            middle = survey.busy_places(planes.overview, usable, planes.shape, 3)[1]
+            grey = sum(cv2.split(planes.overview), np.float32(0))
+            middle = survey.busy_places(grey, np.ones(grey.shape, bool), planes.shape, 3)[0]
             crops.append(planes.read(window_at(planes.shape, middle, (SURVEYED_SIDE,) * 2)).copy())
         spreads = np.array(
             [[cv2.blur(plane.astype(np.float32), (3, 3)).std() for plane in cv2.split(crop)] for crop in crops]

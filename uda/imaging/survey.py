@@ -36,10 +36,19 @@ class Judgement(NamedTuple):
 
 def encoded(pixels: np.ndarray, white: np.ndarray, ceiling: float) -> np.ndarray:
     """(H, W, 1 or 3) stored values → (H, W, 4) bytes: colours under any lamp, and their pattern at any contrast."""
-    gains, planes = (SHOWN_WHITE / np.maximum(white, LEAST_WHITE * ceiling)).tolist(), cv2.split(pixels)
-    colours = [cv2.convertScaleAbs(plane, alpha=gain) for plane, gain in zip(planes, gains, strict=True)]
-    grey = sum(plane * np.float32(gain) for plane, gain in zip(planes, gains, strict=True))
-    return cv2.merge([*colours * (3 // len(colours)), cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)])
+    planes = zip(cv2.split(pixels), _gains(white, ceiling), strict=True)
+    colours = [cv2.convertScaleAbs(plane, alpha=gain) for plane, gain in planes]
+    pattern = cv2.normalize(balanced_grey(pixels, white, ceiling), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    return cv2.merge([*colours * (3 // len(colours)), pattern])
+
+
+def balanced_grey(pixels: np.ndarray, white: np.ndarray, ceiling: float) -> np.ndarray:
+    planes = zip(cv2.split(pixels), _gains(white, ceiling), strict=True)
+    return reduce(np.add, (plane * np.float32(gain) for plane, gain in planes))
+
+
+def _gains(white: np.ndarray, ceiling: float) -> list[float]:
+    return (SHOWN_WHITE / np.maximum(white, LEAST_WHITE * ceiling)).tolist()
 
 
 def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -72,16 +81,17 @@ def _spread(ground: np.ndarray, is_blank: np.ndarray) -> np.ndarray:
     return np.where(is_nothing[areas], np.uint8(255), ground)
 
 
-def busy_places(overview: np.ndarray, usable: np.ndarray, shape: tuple[int, int], count: int) -> list[tuple[int, int]]:
+def busy_places(grey: np.ndarray, usable: np.ndarray, shape: tuple[int, int], count: int) -> list[tuple[int, int]]:
     """Places all over an image of that shape as (y, x), each drawn by how much more detail it has than most have."""
-    grey = sum(cv2.split(overview), np.float32(0))
     detail = np.square(cv2.blur(grey, (2, 2)) - cv2.blur(grey, (STRIDE,) * 2)) * usable
     detail = resize(detail, *(max(1, side // STRIDE) for side in grey.shape))
     usual, most = np.quantile(detail, (0.25, 0.95))
     # One nucleus may be all that there is, but one speck must not draw every crop: it gets no more than two.
     shares = [np.maximum(each - 1.5 * usual, 0) + 1e-12 * (1 + detail.max()) for each in (detail, detail.clip(0, most))]
-    weights = np.cumsum(2 * shares[0] / shares[0].sum() + (count - 2) * shares[1] / shares[1].sum(), dtype=float)
-    drawn = np.unravel_index(np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1]), detail.shape)
+    weights = 2 * shares[0] / shares[0].sum() + (count - 2) * shares[1] / shares[1].sum()
+    # Each place has its own fixed luck, so the slight changes of another lamp seldom change which are drawn.
+    waits = np.random.default_rng(0).exponential(size=weights.shape) / weights
+    drawn = np.unravel_index(np.resize(np.argsort(waits, axis=None), count), detail.shape)
     places = (np.column_stack(drawn) + 0.5) * np.divide(shape, detail.shape)
     return [(y, x) for y, x in places.astype(int).tolist()]
 

@@ -6,6 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+CLIPPED = 2e-5  # of an activation's values; making room for them would double the rounding noise of all the others
+
 
 class Activation(nn.Module):
     """A ReLU, or nothing if `signed`. It keeps the largest value to expect, which sets its scale in 8 bits."""
@@ -84,7 +86,7 @@ def record_peaks(model: nn.Module, images: Tensor) -> None:
     """Set each activation's peak from one pass in evaluation mode."""
 
     def record(activation: Activation, _: tuple, features: Tensor) -> None:
-        activation.peak.copy_(features.abs().max())
+        activation.peak.copy_(features.abs().flatten().topk(1 + int(CLIPPED * features.numel())).values[-1])
 
     hooks = [each.register_forward_hook(record) for each in model.modules() if isinstance(each, Activation)]
     model.eval()(images)
