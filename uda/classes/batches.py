@@ -27,6 +27,7 @@ class Pool:
     fields: Sequence[Field]
     count: int  # patches in each batch
     palettes: Sequence[Palette] = ()  # whose colours half of them take
+    stretch: float = 1.0  # the most that one axis is stretched against the other
 
     @cached_property
     def anchors(self) -> tuple[np.ndarray, np.ndarray]:
@@ -45,6 +46,9 @@ class Pool:
         index, nucleus = nuclei[min(int(np.searchsorted(chances, rng.random())), len(nuclei) - 1)]
         field, scale = self.fields[index], log_uniform(rng, SCALES)
         linear = scale * rotation(rng.uniform(0, 2 * np.pi)) * np.array([rng.choice([-1, 1]), 1])
+        if self.stretch > 1:
+            aspect = log_uniform(rng, (1 / self.stretch, self.stretch)) ** 0.5
+            linear = rotation(rng.uniform(0, 2 * np.pi)) @ np.diag([aspect, 1 / aspect]) @ linear
         shift = SIDE * rng.uniform(0.3, 0.7, 2) - linear @ field.places[nucleus]
         to_patch = np.c_[linear, shift + linear.sum(axis=1) / 2 - 0.5]  # OpenCV counts from the middles of pixels
         pixels = cv2.warpAffine(field.pixels, to_patch, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT)
