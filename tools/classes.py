@@ -20,12 +20,14 @@ from uda.io.tables import write_csv
 
 SEEDS, DOTS_A_CLASS = range(3), 50
 AS_IN_M2C = {"epithelial": "tumour", "inflammatory": "lymphocyte", "spindle": "stromal"}
-CONTROL = {"RECOLOURING": False, "REVERSAL": 0, "TEACHER": False}
+CONTROL = {"RECOLOURING": False, "REVERSAL": 0, "TEACHER": False, "STRETCH": 1}
 PARTS = {
     "control": CONTROL,
     "recolouring": CONTROL | {"RECOLOURING": True},
     "discriminator": CONTROL | {"REVERSAL": 0.3},
     "teacher": CONTROL | {"TEACHER": True},
+    "stretched control": CONTROL | {"STRETCH": 2},
+    "stretched teacher": CONTROL | {"STRETCH": 2, "TEACHER": True},
 }
 
 

@@ -25,8 +25,6 @@ from uda.modeling.precision import choose_device, choose_dtype
 
 WEIGHT_DECAY = 0.05
 TEACHER_ROUNDS = (0.12, 0.28, 0.44, 0.6, 0.76)  # of the steps
-# The teacher sees the target as it is, so stretching carries a class from its round nuclei over to its long ones.
-TARGET_STRETCH = 2.0
 MOST_TARGET_PIXELS = 8_000_000  # as the classifier sees them, since each round is a pass over them all
 
 
@@ -42,6 +40,8 @@ class Recipe:
     recolouring: bool = False  # H&E takes on the colours of other images, which are the target's if there is one
     reversal: float = 0.0  # the strength of the discriminator's reversed gradient
     teacher: bool = True  # whether the target's surest nuclei are taught
+    # Of the target's patches, at most. The teacher sees them as they are, so a class spreads to its long nuclei.
+    stretch: float = 2.0
     device: str = "auto"
     about: str = ""  # a note for its card
     seed: int = 0
@@ -85,7 +85,7 @@ def fit(
     model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     palettes = _palettes(target or source) if recipe.recolouring and set(card.stains) == {HE} else []
     counts = (recipe.images, -(-recipe.images // 2))[:: -1 if target and not is_sparse else 1]
-    pools = Pool(source, counts[0], palettes), Pool(target, counts[1], stretch=TARGET_STRETCH) if target else None
+    pools = Pool(source, counts[0], palettes), Pool(target, counts[1], stretch=recipe.stretch) if target else None
     batches = ClassBatches(*pools, card, recipe.augmentation)
     rounds = sorted({max(1, round(share * recipe.steps)) for share in TEACHER_ROUNDS})
     job = Job(
