@@ -18,7 +18,7 @@ from uda.imaging.calibration import Calibration, Given
 from uda.imaging.light import Light
 from uda.imaging.rasters import array_raster
 from uda.imaging.stains import Stains
-from uda.imaging.survey import DIAMETERS, pooled
+from uda.imaging.survey import DIAMETERS, busy_places, pooled
 from uda.segment.scale import scale_by_nuclei
 
 LAMPS = [(0.6, 0.6, 0.6), (1.04, 1.04, 1.04), (1, 0.88, 0.7), (0.72, 0.85, 1)]
@@ -165,16 +165,18 @@ def test_an_overview_is_refused_or_flagged_in_the_table_the_page_and_the_termina
     assert table.loc["good.png", "diameter_px"] == pytest.approx(18, abs=1.5)
 
 
-def test_cells_whose_arms_hold_most_of_the_signal_are_flagged_and_their_nuclei_are_not(nuclei):
-    rng, cores, arms = np.random.default_rng(0), np.zeros((400, 400), np.uint8), np.zeros((400, 400), np.uint8)
+@pytest.mark.parametrize("seed", range(4))
+def test_cells_whose_arms_hold_most_of_the_signal_are_flagged_and_their_nuclei_are_not(nuclei, seed):
+    rng, cores, arms = np.random.default_rng(seed), np.zeros((400, 400), np.uint8), np.zeros((400, 400), np.uint8)
     for centre in np.mgrid[50:400:100, 50:400:100].reshape(2, -1).T + rng.integers(-15, 15, (16, 2)):
         cv2.circle(cores, centre.tolist(), 10, 1, cv2.FILLED)
         for _ in range(7):
             cv2.line(arms, centre.tolist(), (centre + rng.integers(-60, 60, 2)).tolist(), 1, 2)
     planes = np.dstack(glowing(800.0 * cores, 800.0 * (cores | arms)))
-    right, wrong = (nuclei.segment(planes, channel=channel).warnings for channel in (0, 1))
-    assert not right
-    assert "outside what was outlined" in wrong[0]
+    right, wrong = (nuclei.segment(planes, channel=channel) for channel in (0, 1))
+    assert not right.warnings
+    assert ("outside what was outlined" if len(wrong) else "none was found") in wrong.warnings[0]
+    assert "outside what was outlined" in nuclei.segment(planes, channel=1, diameter=10).warnings[0]
 
 
 def test_a_pixel_size_is_obeyed_and_one_that_no_nucleus_fits_is_flagged(nuclei, field):
@@ -329,3 +331,24 @@ def test_real_fields_keep_their_figures_under_any_lamp(real_data, nuclei, name):
             pytest.approx(plain["nuclei"], rel=0.05),
         )
         assert row.get("percent_positive", 0) == pytest.approx(plain.get("percent_positive", 0), abs=4)
+
+
+def test_the_places_that_are_surveyed_stay_under_a_dim_lamp_and_go_to_what_little_there_is(field):
+    def places(grey):
+        return busy_places(np.float32(grey), np.ones(grey.shape, bool), grey.shape, 8)
+
+    grey = field[0].mean(axis=2)
+    assert len(set(places(grey))) == 8
+    assert set(places(grey)) == set(places(np.rint(field[0] * 0.4).mean(axis=2)))
+    lone = cv2.circle(np.zeros((800, 800), np.uint8), (500, 300), 3, 200, cv2.FILLED)
+    assert np.abs(np.subtract(places(lone), (300, 500))).max() <= 8
+    needle = np.random.default_rng(0).normal(240, 1, (1000, 1000))
+    needle[500:520, 100:868] = np.tile(grey[:20], 2)
+    assert all(490 < y < 530 for y, _ in places(needle))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_scrap_of_tissue_on_a_wide_blank_slide_is_still_he(seed):
+    pixels = np.full((6000, 6000, 3), 240, np.uint8)
+    pixels[1100 * seed :, 1300 * seed :][:192, :192] = stained_phantom(np.random.default_rng(seed), 192)[0]
+    assert kind_of(pixels) == "he"

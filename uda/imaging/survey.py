@@ -16,6 +16,7 @@ from uda.imaging.windows import Planes, window_at
 FILE = Path(__file__).parents[1] / "shipped" / "survey.onnx"
 CROP, STRIDE, GRID = 96, 8, 32
 PLACES, HALVINGS = 8, 4
+SPECK = 64  # the most places, of STRIDE² px in an overview, that one covers
 LEAST_WHITE = 0.1  # of what the camera could store; no lamp is that dim, so a dark image stays dark
 SHOWN_WHITE = 200  # which leaves room for what is brighter
 
@@ -82,16 +83,16 @@ def _spread(ground: np.ndarray, is_blank: np.ndarray) -> np.ndarray:
 
 
 def busy_places(grey: np.ndarray, usable: np.ndarray, shape: tuple[int, int], count: int) -> list[tuple[int, int]]:
-    """Places all over an image of that shape as (y, x), each drawn by how much more detail it has than most have."""
+    """Up to so many places in an image of that shape, as (y, x), drawn by how much more detail they have than most."""
     detail = np.square(cv2.blur(grey, (2, 2)) - cv2.blur(grey, (STRIDE,) * 2)) * usable
     detail = resize(detail, *(max(1, side // STRIDE) for side in grey.shape))
-    usual, most = np.quantile(detail, (0.25, 0.95))
-    # One nucleus may be all that there is, but one speck must not draw every crop: it gets no more than two.
-    shares = [np.maximum(each - 1.5 * usual, 0) + 1e-12 * (1 + detail.max()) for each in (detail, detail.clip(0, most))]
-    weights = 2 * shares[0] / shares[0].sum() + (count - 2) * shares[1] / shares[1].sum()
+    ranked = np.sort(detail, axis=None)[::-1]
+    # A speck must not draw every crop, so it counts for no more than the busiest places beside it.
+    weights = detail.clip(0, ranked[min(SPECK, len(ranked) // 20)]).ravel() - 1.5 * ranked[3 * len(ranked) // 4]
     # Each place has its own fixed luck, so the slight changes of another lamp seldom change which are drawn.
-    waits = np.random.default_rng(0).exponential(size=weights.shape) / weights
-    drawn = np.unravel_index(np.resize(np.argsort(waits, axis=None), count), detail.shape)
+    chances = weights / np.random.default_rng(0).exponential(size=len(weights))
+    lucky = np.argsort(-chances)[: min(count - 1, np.count_nonzero(weights > 0))]
+    drawn = np.unravel_index(np.r_[lucky, detail.argmax()], detail.shape)  # one nucleus may be all that there is
     places = (np.column_stack(drawn) + 0.5) * np.divide(shape, detail.shape)
     return [(y, x) for y, x in places.astype(int).tolist()]
 
