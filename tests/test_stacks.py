@@ -207,7 +207,7 @@ def test_a_grainy_crowd_is_parted_by_views_from_the_side_whatever_the_slabs(mode
     assert uda.evaluate(crowd[1], result.labels())["object_f1"] > 0.96
     slabs, slab = [], SideViews._slab
     monkeypatch.setattr(SideViews, "_slab", lambda *given: slabs.append(given[2:]) or slab(*given))
-    monkeypatch.setattr("uda.segment.side_views.SLAB", 16)
+    monkeypatch.setattr("uda.segment.side_views.SLAB", 12)
     assert aji(result.labels(), model.segment(crowd[0], axes="ZYX").labels()) > 0.93
     assert len(slabs) > 3
 
@@ -225,34 +225,24 @@ def test_exact_maps_of_two_balls_one_above_the_other_decode_to_them():
     assert not any(map(len, none.planes(24, (16, 16))))
 
 
-def test_a_grainy_stack_is_held_a_slab_at_a_time(model, crowd, tmp_path):
-    def peak(repeats):
-        path = save(
-            tmp_path / f"{repeats}.tif", np.tile(crowd[0], (repeats, 1, 1)), imagej=True, metadata={"axes": "ZYX"}
-        )
-        tracemalloc.start()
-        uda.predict("nuclei", path, tmp_path / "out", "labels", diameter=16)
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return most
+def peak_memory(pixels, folder, formats, diameter):
+    path = save(folder / f"{len(pixels)}.tif", pixels, imagej=True, metadata={"axes": "ZYX"})
+    tracemalloc.start()
+    uda.predict("nuclei", path, folder / "out", formats, diameter=diameter)
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return most
 
-    peak(1)  # or imports would swell the first
-    # Three repeats are the fewest that hold a slab with both its margins.
-    assert -peak(3) + peak(6) < crowd[0].nbytes  # a third of what was added
+
+def test_a_grainy_stack_is_held_a_slab_at_a_time(model, crowd, tmp_path):
+    # The first pays for the imports. Three repeats are the fewest that hold a slab with both its margins.
+    _, short, long = (peak_memory(np.tile(crowd[0], (count, 1, 1)), tmp_path, "labels", 16) for count in (1, 3, 6))
+    assert long - short < crowd[0].nbytes  # a third of what was added
 
 
 def test_a_stack_is_never_held_whole(spheres, tmp_path):
-    def peak(repeats):
-        path = save(
-            tmp_path / f"{repeats}.tif", np.tile(spheres[0], (repeats, 2, 2)), imagej=True, metadata={"axes": "ZYX"}
-        )
-        tracemalloc.start()
-        uda.predict("nuclei", path, tmp_path / "out", "labels,csv", diameter=22)
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return most
-
-    assert -peak(1) + peak(4) < 4 * spheres[0].nbytes  # a third of what was added
+    short, long = (peak_memory(np.tile(spheres[0], (count, 2, 2)), tmp_path, "labels,csv", 22) for count in (1, 4))
+    assert long - short < 4 * spheres[0].nbytes  # a third of what was added
 
 
 def test_adapting_takes_the_planes_of_a_stack(spheres, tmp_path):

@@ -27,6 +27,7 @@ GRAZED = 0.75  # of both thresholds; in shot noise, a view that grazes a nucleus
 FEWEST_PLANES = 3  # across a nucleus, for neighbouring planes to show the same ones
 # For slices along z to show whole nuclei, the usual one spans so many planes, and at most this share of the stack.
 FEWEST_FOR_SIDE_VIEWS, MOST_OF_STACK = 6, 0.7
+SIDE_VIEW_WIDTH = 25  # px, of a nucleus at its widest
 LARGEST_FOR_SIDE_VIEWS = 2560**2  # px of a plane as the model sees it, since a slab is held whole
 
 
@@ -77,7 +78,8 @@ class VolumeFinder:
 
         A microscope blurs most along z, so the nuclei's own height and width tell the stretch, and not the spacing.
         """
-        backend, zoom, depth, shape = self.predictor.backend, self.zoom, self.stack.depth, self._plane(0).shape
+        backend, depth, shape = self.predictor.backend, self.stack.depth, self._plane(0).shape
+        zoom = min(self.zoom, SIDE_VIEW_WIDTH / width)  # steadier than the survey, whose planes graze most nuclei
         rows, columns = (STRIDE * max(1, round(side * zoom / STRIDE)) for side in shape)
         if not (
             isinstance(backend, DenseBackend)
