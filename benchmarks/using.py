@@ -1,5 +1,6 @@
 """What users call, with the settings that they get: the Python API and whole commands."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -35,6 +36,8 @@ def importing_torch() -> Work:
 def _predicting(
     model: str, scratch: tempfile.TemporaryDirectory, name: str, *options: str, checkout: Path = CHECKOUT
 ) -> Work:
+    compileall.compile_dir(checkout / "uda", quiet=1)  # as installing does
+
     def work() -> object:
         output = tempfile.mkdtemp(dir=scratch.name)
         command = [sys.executable, "-m", "uda", "predict", model, Path(scratch.name) / name, "--output", output]

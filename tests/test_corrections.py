@@ -58,7 +58,11 @@ def test_a_slide_too_large_to_rasterise_serves_by_its_regions(cli, tmp_path):
     (tmp_path / "set/images").mkdir(parents=True)
     tiles = (tissue if index == corner // 2048 * (count + 1) else glass for index in range(count**2))
     layout = {"shape": (side, side, 3), "dtype": "u1", "tile": (2048, 2048), "compression": "zlib"}
-    tifffile.imwrite(tmp_path / "set/images/a.tif", tiles, resolution=(4e4, 4e4), resolutionunit=3, **layout)
+    reduced = np.full((side // 16, side // 16, 3), 240, np.uint8)
+    reduced[corner // 16 :, corner // 16 :][:16, :16] = pixels.reshape(16, 16, 16, 16, 3).mean(axis=(1, 3))
+    with tifffile.TiffWriter(tmp_path / "set/images/a.tif") as tiff:
+        tiff.write(tiles, resolution=(4e4, 4e4), resolutionunit=3, **layout)
+        tiff.write(reduced, tile=(256, 256), compression="zlib", subfiletype=1)
     region = feature(box(corner, corner, corner + 256, corner + 256), "annotation")
     text(tmp_path / "set/masks/a.geojson", [region, *detections(labels, corner)])
     (sample,) = in_fields(find_dataset(str(tmp_path / "set"))).samples
