@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,7 +18,8 @@ from slide_writer import write_slide
 
 import uda
 from uda.batch.marks import Marks
-from uda.classes.fields import fields_of
+from uda.classes.batches import Pool
+from uda.classes.fields import Field, fields_of
 from uda.classes.fitting import prevalence_logits
 from uda.imaging.rasters import open_raster
 from uda.measure.lens import Lens
@@ -196,3 +198,16 @@ def test_only_the_marked_parts_of_a_slide_are_read(tmp_path):
 def test_he_on_patients_that_it_has_not_seen(real_data, tmp_path):
     uda.predict("nuclei", "m2c:test", tmp_path, "csv", classes="he")
     assert uda.evaluate("m2c:test", tmp_path)["pooled"]["mean_f1"] > 0.6
+
+
+def test_a_stretched_patch_keeps_its_nucleus_s_place_and_area():
+    pixels = cv2.circle(np.zeros((400, 400, 4), np.uint8), (200, 200), 12, (255, 0, 0, 0), cv2.FILLED)
+    place = np.array([[200.5, 200.5]])
+    pool, aspects = Pool([Field("a", pixels, place, place, np.empty((1, 0)), np.zeros(1, int))], 1, stretch=2), []
+    for seed in range(20):
+        patch, _, _, places = pool.draw(np.random.default_rng(seed))
+        points = np.argwhere(patch[..., 0] > 127)[:, ::-1] + 0.5
+        assert points.mean(axis=0) == pytest.approx(places[0], abs=0.3)
+        assert 0.7 < len(points) / np.count_nonzero(pixels) < 1.4
+        aspects.append(np.linalg.cond(np.cov(points.T)) ** 0.5)
+    assert 1.6 < max(aspects) < 2.1

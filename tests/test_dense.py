@@ -13,7 +13,7 @@ from helpers import same_objects, same_weights
 
 import uda
 from uda.datasets.phantom import phantom_labels, stained_phantom
-from uda.layers.unet import UNet
+from uda.layers.unet import Activation, UNet, record_peaks
 from uda.modeling.dense import dense_losses, dense_targets
 from uda.segment.decoding import OFFSET_UNIT, decode
 from uda.trained.model_file import build_model, read_model
@@ -163,3 +163,10 @@ def test_the_dice_loss_is_that_of_a_worked_example_and_leaves_out_ignored_pixels
     maps[0, 0] = -30
     maps[0, 0, :10, :6] = maps[0, 0, 14:] = 30  # 60 of its 100 sites, and all the ignored ones
     assert dense_losses(maps, labels, 1, 2.0)["loss_dice"].item() == pytest.approx(2 * (1 - (120 + 20) / (160 + 20)))
+
+
+def test_a_few_wild_values_do_not_coarsen_the_eight_bits():
+    values, activation = torch.linspace(-3, 3, 200_000), Activation(signed=True)
+    values[:3] = 1000
+    record_peaks(activation, values)
+    assert activation.peak.item() == pytest.approx(3, abs=1e-3)
