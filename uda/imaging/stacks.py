@@ -83,7 +83,7 @@ class Stack:
         crops, windows = [], self._windows(0, 0)
         for place in self.places(LOOKED_AT):
             planes = Planes(windows := self._windows(*place), range(len(windows.channels)))
-            grey = sum(cv2.split(planes.overview), np.float32(0))
+            grey = planes.overview.sum(axis=2, dtype=np.float32)
             middle = survey.busy_places(grey, np.ones(grey.shape, bool), planes.shape, 3)[0]
             crops.append(planes.read(window_at(planes.shape, middle, (SURVEYED_SIDE,) * 2)).copy())
         spreads = np.array(

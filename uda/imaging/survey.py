@@ -91,8 +91,9 @@ def busy_places(grey: np.ndarray, usable: np.ndarray, shape: tuple[int, int], co
     weights = detail.clip(0, ranked[min(SPECK, len(ranked) // 20)]).ravel() - 1.5 * ranked[3 * len(ranked) // 4]
     # Each place has its own fixed luck, so the slight changes of another lamp seldom change which are drawn.
     chances = weights / np.random.default_rng(0).exponential(size=len(weights))
-    lucky = np.argsort(-chances)[: min(count - 1, np.count_nonzero(weights > 0))]
-    drawn = np.unravel_index(np.r_[lucky, detail.argmax()], detail.shape)  # one nucleus may be all that there is
+    lucky = np.argsort(-chances)[: count - 1]
+    busiest = detail.argmax()  # one nucleus may be all that there is
+    drawn = np.unravel_index(np.r_[lucky[weights[lucky] > 0], busiest], detail.shape)
     places = (np.column_stack(drawn) + 0.5) * np.divide(shape, detail.shape)
     return [(y, x) for y, x in places.astype(int).tolist()]
 
