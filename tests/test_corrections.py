@@ -17,6 +17,7 @@ from uda.datasets.fields import in_fields, labels_of
 from uda.datasets.named import find_dataset
 from uda.datasets.phantom import stained_phantom
 from uda.imaging.calibration import Given
+from uda.imaging.images import resize
 from uda.objects.labels import read_labels
 from uda.objects.outlines import trace
 from uda.objects.runs import Runs
@@ -59,7 +60,7 @@ def test_a_slide_too_large_to_rasterise_serves_by_its_regions(cli, tmp_path):
     tiles = (tissue if index == corner // 2048 * (count + 1) else glass for index in range(count**2))
     layout = {"shape": (side, side, 3), "dtype": "u1", "tile": (2048, 2048), "compression": "zlib"}
     reduced = np.full((side // 16, side // 16, 3), 240, np.uint8)
-    reduced[corner // 16 :, corner // 16 :][:16, :16] = pixels.reshape(16, 16, 16, 16, 3).mean(axis=(1, 3))
+    reduced[corner // 16 :, corner // 16 :][:16, :16] = resize(pixels, 16, 16)
     with tifffile.TiffWriter(tmp_path / "set/images/a.tif") as tiff:
         tiff.write(tiles, resolution=(4e4, 4e4), resolutionunit=3, **layout)
         tiff.write(reduced, tile=(256, 256), compression="zlib", subfiletype=1)

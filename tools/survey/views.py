@@ -22,7 +22,7 @@ from uda.imaging.stains import (
     from_optical_density,
     optical_density,
 )
-from uda.imaging.survey import CROP, DIAMETERS, STRIDE, encoded
+from uda.imaging.survey import CROP, DIAMETERS, STRIDE, shown
 from uda.objects.masks import grow, soft
 from uda.synthesis.artefacts import PIGMENT, caption, ink_stroke, margin
 from uda.synthesis.restaining import HAEMATOXYLIN, PALE_BLUE, any_dab, tinted, varied
@@ -116,9 +116,9 @@ class Views:
             )
         classes = np.array([~(ink | nothing), ink & ~nothing, nothing], np.float32)
         ground = np.array([resize(each, side // STRIDE, side // STRIDE) for each in classes])
-        shown = float((nuclei * classes[0]).sum()) > min(0.3 * diameter**2, 0.05 * side**2) + 2
-        pixels = encoded(stored, white, ceiling_of(stored))
-        return View(pixels, ground, [kind in kinds for kind in KINDS], _size(diameter if shown else None))
+        has_nuclei = float((nuclei * classes[0]).sum()) > min(0.3 * diameter**2, 0.05 * side**2) + 2
+        pixels = shown(stored, white, ceiling_of(stored)).encoded
+        return View(pixels, ground, [kind in kinds for kind in KINDS], _size(diameter if has_nuclei else None))
 
     def _zoomed(self, rng: np.random.Generator, field: Field, diameter: float, side: int) -> np.ndarray:
         """A field that is too small at that zoom is pieced out, with itself or with others of its kind."""

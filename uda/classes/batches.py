@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from uda.classes.fields import UNMARKED, Field
-from uda.data.patches import Patch, log_uniform, pick, rotation
+from uda.data.patches import Patch, log_uniform, pick, random_stretch, rotation
 from uda.data.recolouring import Palette, recoloured
 from uda.imaging.survey import softmax
 from uda.measure.classifier import ClassCard, sampled
@@ -47,8 +47,8 @@ class Pool:
         field, scale = self.fields[index], log_uniform(rng, SCALES)
         linear = scale * rotation(rng.uniform(0, 2 * np.pi)) * np.array([rng.choice([-1, 1]), 1])
         if self.stretch > 1:
-            aspect = log_uniform(rng, (1 / self.stretch, self.stretch)) ** 0.5
-            linear = rotation(rng.uniform(0, 2 * np.pi)) @ np.diag([aspect, 1 / aspect]) @ linear
+            stretch = random_stretch(rng, self.stretch)
+            linear = rotation(rng.uniform(0, 2 * np.pi)) @ stretch @ linear
         shift = SIDE * rng.uniform(0.3, 0.7, 2) - linear @ field.places[nucleus]
         to_patch = np.c_[linear, shift + linear.sum(axis=1) / 2 - 0.5]  # OpenCV counts from the middles of pixels
         pixels = cv2.warpAffine(field.pixels, to_patch, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT)

@@ -50,12 +50,17 @@ def rotation(angle: float) -> np.ndarray:
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
+def random_stretch(rng: np.random.Generator, most: float) -> np.ndarray:
+    """A 2×2 map that keeps areas, and stretches one axis up to so many times against the other."""
+    aspect = log_uniform(rng, (1 / most, most)) ** 0.5
+    return np.diag([aspect, 1 / aspect])
+
+
 def random_window(
     rng: np.random.Generator, shape: Sequence[int], size: int, scale: float, stretch: float
 ) -> np.ndarray:
     """The 2×3 map from a patch to a turned, flipped and scaled window, inside the image where one fits."""
-    aspect = log_uniform(rng, (1 / stretch, stretch)) ** 0.5
-    spread = np.diag([aspect * rng.choice([-1, 1]), 1 / aspect]) / scale
+    spread = random_stretch(rng, stretch) * np.array([rng.choice([-1, 1]), 1]) / scale
     room = np.array([shape[1], shape[0]]) - 1
     linear = rotation(rng.uniform(0, 2 * np.pi)) @ spread @ rotation(rng.uniform(0, 2 * np.pi))
     if (np.abs(linear).sum(axis=1) * (size - 1) > room).any():

@@ -65,10 +65,11 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
 
     step = -(-max(planes.overview.shape) // LARGEST_SURVEYED)
     sketch = np.atleast_3d(resize(planes.overview, *(-(-side // step) for side in planes.overview.shape[:2])))
-    ground = survey.ground_of(sketch, white := _white(sketch, ceiling), ceiling)
+    encoded, grey = survey.shown(sketch, _white(sketch, ceiling), ceiling)
+    ground = survey.ground_of(sketch, encoded, ceiling)
     usable = cv2.dilate(ground, np.ones((survey.STRIDE + 1,) * 2, np.uint8)) < 255 * (1 - SURE)
     usable |= not usable.any()
-    places = survey.busy_places(survey.balanced_grey(sketch, white, ceiling), usable, planes.shape, survey.PLACES)
+    places = survey.busy_places(grey, usable, planes.shape, survey.PLACES)
     sample, in_sample = _sample(planes, sketch, usable, places)
     white = np.array(given.white) if given.white else _white(sample, ceiling, in_sample)
     white = white if len(white) == len(planes.channels) else white.mean(keepdims=True)

@@ -35,21 +35,19 @@ class Judgement(NamedTuple):
     is_coarse: float  # the probability that they are 4 px wide or less
 
 
-def encoded(pixels: np.ndarray, white: np.ndarray, ceiling: float) -> np.ndarray:
-    """(H, W, 1 or 3) stored values → (H, W, 4) bytes: colours under any lamp, and their pattern at any contrast."""
-    planes = zip(cv2.split(pixels), _gains(white, ceiling), strict=True)
+class Shown(NamedTuple):
+    encoded: np.ndarray  # (H, W, 4) bytes for the network: colours under any lamp, and their pattern at any contrast
+    grey: np.ndarray  # that pattern, before it is rounded
+
+
+def shown(pixels: np.ndarray, white: np.ndarray, ceiling: float) -> Shown:
+    """Of (H, W, 1 or 3) stored values."""
+    gains = (SHOWN_WHITE / np.maximum(white, LEAST_WHITE * ceiling)).tolist()
+    planes = list(zip(cv2.split(pixels), gains, strict=True))
     colours = [cv2.convertScaleAbs(plane, alpha=gain) for plane, gain in planes]
-    pattern = cv2.normalize(balanced_grey(pixels, white, ceiling), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-    return cv2.merge([*colours * (3 // len(colours)), pattern])
-
-
-def balanced_grey(pixels: np.ndarray, white: np.ndarray, ceiling: float) -> np.ndarray:
-    planes = zip(cv2.split(pixels), _gains(white, ceiling), strict=True)
-    return reduce(np.add, (plane * np.float32(gain) for plane, gain in planes))
-
-
-def _gains(white: np.ndarray, ceiling: float) -> list[float]:
-    return (SHOWN_WHITE / np.maximum(white, LEAST_WHITE * ceiling)).tolist()
+    grey = reduce(np.add, (plane * np.float32(gain) for plane, gain in planes))
+    pattern = cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    return Shown(cv2.merge([*colours * (3 // len(colours)), pattern]), grey)
 
 
 def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -62,9 +60,9 @@ def _network() -> OnnxNetwork:
     return OnnxNetwork(FILE.read_bytes())
 
 
-def ground_of(overview: np.ndarray, white: np.ndarray, ceiling: float) -> np.ndarray:
+def ground_of(overview: np.ndarray, encoded: np.ndarray, ceiling: float) -> np.ndarray:
     """For each pixel, the probability that it is ink or nothing, from 0 to 255."""
-    maps = _network().run(padded(encoded(overview, white, ceiling), GRID)[None], threads=1)[0]
+    maps = _network().run(padded(encoded, GRID)[None], threads=1)[0]
     sites = cv2.convertScaleAbs(1 - softmax(maps[GROUND], axis=0)[SPECIMEN], alpha=255)
     ground = cv2.resize(sites, None, fx=STRIDE, fy=STRIDE)[: overview.shape[0], : overview.shape[1]]
     for shade in (0, ceiling) if sites.max() > 127 else ():
@@ -105,7 +103,7 @@ def judge(planes: Planes, places: Sequence[tuple[int, int]], white: np.ndarray, 
         if halving and min(planes.shape) >> halving < CROP // 2:
             break
         for crop in _crops(planes, places, 2**halving):
-            crop = encoded(crop, white, ceiling)
+            crop = shown(crop, white, ceiling).encoded
             crops.append(cv2.copyMakeBorder(crop, 0, CROP - crop.shape[0], 0, CROP - crop.shape[1], cv2.BORDER_REFLECT))
             halvings.append(halving)
     logits = _network().run(np.stack(crops), threads=1).mean(axis=(2, 3))

@@ -29,8 +29,7 @@ LARGEST_WEIGHT = 64  # beyond it, sums overflow on CPUs that have AVX2 but not V
 
 
 def _dequantize(values: Tensor, scale: Tensor, zero: Tensor | None = None, axis: int = 0) -> Tensor:
-    scale = scale.view(-1, *[1] * (values.ndim - 1)) if scale.ndim else scale
-    return (values.float() - (0 if zero is None or zero.ndim else zero)) * scale
+    return (values.float() - (0 if zero is None or zero.ndim else zero)) * scale.view(-1, *[1] * (values.ndim - 1))
 
 
 def _reshape(values: Tensor, shape: Tensor) -> Tensor:
@@ -220,9 +219,9 @@ def to_onnx(network: nn.Module, card: str, key: str = "card") -> bytes:
 
 def in_torch(content: bytes, device: torch.device) -> TorchNetwork:
     graph = onnx.load_from_string(content).graph
-    weights = {  # shapes and single numbers stay on the host
+    weights = {  # shapes stay on the host
         each.name: torch.tensor(
-            numpy_helper.to_array(each), device=device if each.dims and each.data_type != TensorProto.INT64 else None
+            numpy_helper.to_array(each), device=None if each.data_type == TensorProto.INT64 else device
         )
         for each in graph.initializer
     }
