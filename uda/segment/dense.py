@@ -37,15 +37,16 @@ class DenseBackend:
         image, others = padded(pixels, self.grid), ORIENTATIONS[1 : self.card.views]
         maps = self.network(image)
         if others:
-            maps = sum((self._seen(image, view) for view in others), maps) / np.float32(self.card.views)
+            maps = sum((seen_as(view, self.network, image) for view in others), maps) / np.float32(self.card.views)
         scale = (STRIDE * size[0] / pixels.shape[0], STRIDE * size[1] / pixels.shape[1])
         return decode(maps, self.card.mask_threshold, size, scale)
 
-    def _seen(self, image: np.ndarray, view: Orientation) -> np.ndarray:
-        """The maps from another view, turned back."""
-        down, right = -1 if view.flip_y else 1, -1 if view.flip_x else 1
-        image = image[::down, ::right]
-        maps = self.network(np.ascontiguousarray(image.swapaxes(0, 1) if view.transpose else image))
-        if view.transpose:
-            maps = maps[[FOREGROUND, CENTRE, RIGHT, DOWN]].swapaxes(1, 2)
-        return maps[:, ::down, ::right] * np.array([1, 1, down, right], np.float32)[:, None, None]
+
+def seen_as(view: Orientation, network: Network, image: np.ndarray) -> np.ndarray:
+    """The maps from another view, turned back."""
+    down, right = -1 if view.flip_y else 1, -1 if view.flip_x else 1
+    image = image[::down, ::right]
+    maps = network(np.ascontiguousarray(image.swapaxes(0, 1) if view.transpose else image))
+    if view.transpose:
+        maps = maps[[FOREGROUND, CENTRE, RIGHT, DOWN]].swapaxes(1, 2)
+    return maps[:, ::down, ::right] * np.array([1, 1, down, right], np.float32)[:, None, None]

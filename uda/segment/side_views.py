@@ -11,7 +11,8 @@ from uda.cores import ordered_map
 from uda.imaging.images import resize
 from uda.imaging.network import padded
 from uda.segment.decoding import CENTRE, DOWN, FOREGROUND, OFFSET_UNIT, RIGHT, STRIDE
-from uda.segment.dense import GRID, Network
+from uda.segment.dense import GRID, Network, seen_as
+from uda.segment.views import ORIENTATIONS
 
 SLAB, MARGIN = 40, 12  # layers of sites; a margin is about a nucleus high
 STEPS = np.array([16, 16, 32, 32], np.float32)[:, None, None]  # to a unit of each map, while it waits in 8 bits
@@ -46,14 +47,15 @@ class SideViews:
     def _plane_at(self, layer: float) -> float:
         return (layer + 0.5) * self.depth / self.layers - 0.5
 
-    def _run(self, pixels: np.ndarray) -> np.ndarray:
-        image = padded(cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB), GRID)
-        maps = self.network(image)[:, : pixels.shape[0] // STRIDE, : pixels.shape[1] // STRIDE]
+    def _run(self, pixels: np.ndarray, index: int) -> np.ndarray:
+        """Neighbouring slices are blended later, so turning each another way evens out the network's whims for free."""
+        image, view = padded(cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB), GRID), ORIENTATIONS[index % len(ORIENTATIONS)]
+        maps = seen_as(view, self.network, image)[:, : pixels.shape[0] // STRIDE, : pixels.shape[1] // STRIDE]
         return np.rint(maps * STEPS).clip(-127, 127).astype(np.int8)
 
     def _level(self, planes: dict[int, np.ndarray], layer: int) -> np.ndarray:
         z, share = divmod(min(max(self._plane_at(layer), 0), self.depth - 1), 1)
-        return self._run(cv2.addWeighted(planes[int(z)], 1 - share, planes[int(z) + (share > 0)], share, 0))
+        return self._run(cv2.addWeighted(planes[int(z)], 1 - share, planes[int(z) + (share > 0)], share, 0), layer)
 
     def _upright(self, planes: dict[int, np.ndarray], first: int, past: int, turn: Callable) -> np.ndarray:
         """(slices, 4, layers, width): of the slice through each row of sites of the turned planes."""
@@ -65,7 +67,7 @@ class SideViews:
         def run(index: int) -> np.ndarray:
             # Mirrored at the stack's ends, a nucleus that they cut still has a centre.
             pixels = cv2.warpAffine(slices[index], to_planes, size, flags=flags, borderMode=cv2.BORDER_REFLECT)
-            return self._run(pixels)[:, MARGIN:-MARGIN]
+            return self._run(pixels, index)[:, MARGIN:-MARGIN]
 
         return np.array(list(ordered_map(run, range(len(slices)), self.network.threaded)))
 
