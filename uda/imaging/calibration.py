@@ -20,6 +20,7 @@ SURE = 0.8  # a judgement with a lower probability is told to the user
 SAMPLE_PIXELS = 128**2
 LARGEST_SURVEYED = 1024  # px, of the longer side of an overview
 SAMPLE_SIDE, LARGEST_SAMPLED_WHOLE = 384, 2048**2
+FRINGE = np.ones((survey.STRIDE + 1,) * 2, np.uint8)  # how far round a place the survey may be off, in its sketch
 IN_WORDS = dict(zip(KINDS, ("H&E", "IHC", "another brightfield stain", "fluorescence"), strict=True))
 
 
@@ -67,7 +68,7 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
     sketch = np.atleast_3d(resize(planes.overview, *(-(-side // step) for side in planes.overview.shape[:2])))
     encoded, grey = survey.shown(sketch, _white(sketch, ceiling), ceiling)
     ground = survey.ground_of(sketch, encoded, ceiling)
-    usable = cv2.dilate(ground, np.ones((survey.STRIDE + 1,) * 2, np.uint8)) < 255 * (1 - SURE)
+    usable = cv2.dilate(ground, FRINGE) < 255 * (1 - SURE)
     usable |= not usable.any()
     places = survey.busy_places(grey, usable, planes.shape, survey.PLACES)
     sample, in_sample = _sample(planes, sketch, usable, places)
@@ -78,12 +79,12 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
     kind, doubts = _kind(_possible(judged.kinds, has_nuclei, thinned, sketch, ceiling), modality, given.stain)
     if kind == FLUORESCENCE:
         if len(planes.channels) > 1:
-            index = _lone_marker(planes, given)
+            index = _lone_marker(windows, given, sketch, usable)
             planes, sample = planes.only(index), sample[..., index, None]
         light, stains = fluorescent_light(np.ascontiguousarray(sample[..., 0]), in_sample, not has_nuclei), Stains(kind)
     else:
         light = Light(tuple(np.maximum(white, 1e-3 * ceiling).tolist()))
-        if kind == HE and given.stain == "auto" and has_nuclei and is_haematoxylin_alone(light.apply(sketch)):
+        if kind == HE and given.stain == "auto" and has_nuclei and is_haematoxylin_alone(light.apply(sketch), usable):
             kind, doubts = IHC, ()
         stains = replace(given.stains, kind=kind) if given.stains else measure_stains(kind, light.apply(thinned[None]))
     return planes, Calibration(
@@ -118,12 +119,12 @@ def _first_planes(windows: Windows, given: Given) -> tuple[Planes, str]:
     if len(names) > 3:
         raise no_such_channel(names, given.channel)
     planes = Planes(windows, range(len(names)))
-    return planes.only(_lone_marker(planes, given)), FLUORESCENCE
+    return planes.only(_lone_marker(windows, given, planes.overview, slice(None))), FLUORESCENCE
 
 
-def _lone_marker(planes: Planes, given: Given) -> int:
-    if given.channel is not None or (index := lone_marker(planes.overview)) is None:
-        raise no_such_channel(planes.windows.channels, given.channel)
+def _lone_marker(windows: Windows, given: Given, overview: np.ndarray, usable: np.ndarray | slice) -> int:
+    if given.channel is not None or (index := lone_marker(overview, usable)) is None:
+        raise no_such_channel(windows.channels, given.channel)
     return index
 
 

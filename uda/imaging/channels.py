@@ -27,12 +27,12 @@ def named_channel(channels: tuple[str, ...], channel: str | None) -> int | None:
     return int(channel) if channel and channel.isdecimal() and int(channel) < len(names) else None
 
 
-def lone_marker(overview: np.ndarray) -> int | None:
+def lone_marker(overview: np.ndarray, usable: np.ndarray | slice = slice(None)) -> int | None:
     """The strongest channel, if all the others only repeat it, as in grey or one false colour."""
-    values = cv2.blur(overview.astype(np.float32), (3, 3)).reshape(-1, overview.shape[2])
+    values = cv2.blur(overview.astype(np.float32), (3, 3))[usable].reshape(-1, overview.shape[2])
     covariance = np.atleast_2d(np.cov(values.T, bias=True))
     *others, first = np.linalg.eigvalsh(covariance)
-    noise = np.var(overview.reshape(values.shape) - values, axis=0).min()
+    noise = np.var(overview[usable].reshape(values.shape) - values, axis=0).min()
     strongest, slack = int(covariance.diagonal().argmax()), SECOND_MARKER**2 * first + noise
     return strongest if max(*others, *-covariance[strongest]) <= slack else None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from uda.imaging.calibration import LARGEST_SURVEYED, Calibration, Given, calibrate
+from uda.imaging.calibration import FRINGE, LARGEST_SURVEYED, Calibration, Given, calibrate
 from uda.imaging.images import RGB, StoredImage, Window, from_array, resize, resize_labels
 from uda.imaging.light import Light
 from uda.imaging.readers import open_source
@@ -68,13 +68,19 @@ class Raster:
         """All of it as `read` gives it, reduced by the planes' `overview_step`."""
         return self.calibration.light.scale(self.planes.overview)
 
-    def is_excluded(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Whether each point lies on ink, a margin or a scale bar, if the survey looked closely enough to tell."""
-        excluded = self.calibration.excluded
-        if max(self.shape) > OVERVIEW_STEP * LARGEST_SURVEYED:
-            return np.zeros(len(y), bool)
+    @cached_property
+    def has_excluded(self) -> bool:
+        """Whether it has ink, a margin or a scale bar, and the survey looked closely enough to tell."""
+        return max(self.shape) <= OVERVIEW_STEP * LARGEST_SURVEYED and bool(self.calibration.excluded.any())
+
+    def is_excluded(self, y: np.ndarray, x: np.ndarray, with_fringe: bool = False) -> np.ndarray:
+        """Whether each point lies on one. Its blurred fringe may show a nucleus, but not how that is stained."""
+        if not self.has_excluded:
+            return np.zeros(np.broadcast_shapes(y.shape, x.shape), bool)
+        excluded = self.calibration.excluded.view(np.uint8)
+        excluded = cv2.dilate(excluded, FRINGE) if with_fringe else excluded
         rows, columns = (at * cells // side for at, cells, side in zip((y, x), excluded.shape, self.shape, strict=True))
-        return excluded[rows.astype(int), columns.astype(int)]
+        return excluded[rows.astype(int), columns.astype(int)].view(bool)
 
     def without_black_margins(self, pixels: np.ndarray, window: Window) -> np.ndarray:
         """What `read` gave of brightfield, with those as glass. Beside them a dark nucleus passes for dust."""

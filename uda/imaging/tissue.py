@@ -50,5 +50,6 @@ def section_mask(raster: Raster, pixel_size: float) -> np.ndarray:
     contrast[(inked | excluded) > 0] = 0
     mask = cv2.morphologyEx((contrast > LEAST_CONTRAST).view(np.uint8), cv2.MORPH_CLOSE, gap)
     # A pixel on the edge counts if it is over half tissue.
-    on_edge = cv2.erode(mask, beside) == 0
-    return mask.view(bool) & ~(on_edge & (contrast < cv2.dilate(contrast, beside) // 2))
+    mask &= (cv2.erode(mask, beside) > 0) | (contrast >= cv2.dilate(contrast, beside) // 2)
+    # Tissue that comes up to where ink fades goes on under it.
+    return (mask | inked & cv2.dilate(mask, beside, iterations=2 * reach)) > excluded

@@ -60,14 +60,20 @@ class CellGrower:
             )
         else:
             owners = nearest(seeds, shape, self.reach)
-        if (tissue := self._tissue(window)) is not None:
-            tissue.ravel()[own.pixels(shape[1])] = True
-            owners *= tissue
+        for allowed in (self._tissue(window), self._specimen(window)):
+            if allowed is not None:
+                allowed.ravel()[own.pixels(shape[1])] = True
+                owners *= allowed
         numbers = np.zeros(seeds.value.max() + 1, np.int64)
         numbers[owners[own.row, own.column].astype(np.intp)] = own.value
         cells = Runs.of(owners)
         cells = attached(cells.with_values(numbers[cells.value.astype(np.intp)]), own)
         return Nuclei(cells.shifted(top, left), nuclei.score, nuclei.are_connected)
+
+    def _specimen(self, window: Window) -> np.ndarray | None:
+        """None where all is. Ink, a margin or a scale bar would pass for a cell's darkest stain."""
+        y, x = np.ogrid[window[0] : window[2], window[1] : window[3]]
+        return ~self.raster.is_excluded(y, x, with_fringe=True) if self.raster.has_excluded else None
 
     def _tissue(self, window: Window) -> np.ndarray | None:
         """None where all is. Clear cytoplasm is as pale as glass, so pixels decide only at the section's edge."""

@@ -25,6 +25,7 @@ def brown_counts(nuclei: Nuclei, dab: np.ndarray, raster: Raster) -> tuple[int, 
     points = Runs(places, places + 1, np.broadcast_to(runs.value, places.shape))
     row, column = points.row, points.column
     is_free = (column >= left) & (column < right) & (nuclei.runs.at(row, column) == 0)
+    is_free[is_free] = ~raster.is_excluded(row[is_free], column[is_free], with_fringe=True)
     if not is_free.any():
         return 0, 0
     brown = stain_amounts(raster, raster.planes.read(window)[row[is_free] - top, column[is_free] - left][None])["dab"]
