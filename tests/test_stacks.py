@@ -165,6 +165,16 @@ def test_a_film_has_one_calibration_and_a_count_for_each_frame(cli, tmp_path):
     assert pytest.importorskip("anndata").read_h5ad(tmp_path / "out/cells.h5ad").obs_names.is_unique
 
 
+@pytest.mark.parametrize("gains", [np.geomspace(1, 0.06, 5), [0.1, 0.1, 1, 0.1, 0.1]], ids=["bleaching", "a flash"])
+def test_a_film_keeps_its_count_and_its_real_intensities_as_its_light_changes(model, gains):
+    glow, truth = fluorescence_phantom(np.random.default_rng(0))
+    signal, rng = (glow - 150.0).clip(0), np.random.default_rng(1)
+    result = model.segment(np.uint16([100 + rng.poisson(20 + gain * signal) for gain in gains]), axes="TYX")
+    assert result.summary()["nuclei"].to_numpy() == pytest.approx(truth.max(), rel=0.1)
+    found = result.table().groupby("frame")["intensity"].median().to_numpy() - 120
+    assert found / found.max() == pytest.approx(gains, rel=0.1)
+
+
 def test_a_film_of_volumes_and_an_empty_stack(model, spheres):
     empty = np.uint16(100 + np.random.default_rng(0).poisson(20, spheres[0].shape))
     result = model.segment(np.stack([empty, spheres[0]]), PIXEL, axes="TZYX")

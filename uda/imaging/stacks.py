@@ -1,6 +1,6 @@
 """Z-stacks and time series: one calibration for all their planes, which are read one at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
 from pathlib import Path
@@ -13,9 +13,11 @@ from uda.errors import UserError
 from uda.imaging import survey
 from uda.imaging.calibration import Given
 from uda.imaging.images import GREY, RGB, Source, StoredImage, Window, chosen
-from uda.imaging.rasters import Raster, raster_of
+from uda.imaging.light import Light, fluorescent_light
+from uda.imaging.rasters import Raster, array_raster, raster_of
 from uda.imaging.readers import open_source
 from uda.imaging.readers.contents import checked_axes
+from uda.imaging.stains import FLUORESCENCE
 from uda.imaging.windows import Planes, Windows, window_at
 
 Z_MODES = VOLUME, MAX, EACH = "volume", "max", "each"
@@ -56,6 +58,7 @@ class Stack:
     def __init__(self, source: Source, path: Path | None, given: Given, is_projected: bool = False) -> None:
         self.source, self.path, self.frames, self.depth = source, path, source.frames, source.depth
         self._project: Callable | None = None
+        self._lights: dict[int, Light] = {}  # by frame
         self.surveyed = self._calibrated(given)
         if is_projected and self.depth > 1:
             # In transmitted light it is the darkest plane that shows a nucleus.
@@ -72,17 +75,20 @@ class Stack:
         """Frames and planes from all over it. The golden ratio keeps the two out of step."""
         count = self.frames * self.depth
         if count <= most or 1 in (self.frames, self.depth):
-            return [
-                divmod((2 * index + 1) * count // (2 * min(count, most)), self.depth)
-                for index in range(min(count, most))
-            ]
+            return [divmod(index, self.depth) for index in _spread_over(count, most)]
         return [(index * self.frames // most, int((0.5 + 0.618 * index) % 1 * self.depth)) for index in range(most)]
 
     def _calibrated(self, given: Given) -> Raster:
-        """From its busiest planes side by side, so that an empty one is not stretched into noise."""
-        crops, windows = [], self._windows(0, 0)
-        for place in self.places(LOOKED_AT):
-            planes = Planes(windows := self._windows(*place), range(len(windows.channels)))
+        windows = self._windows(0, 0)
+        sheet = self._sheet(self.places(LOOKED_AT), range(len(windows.channels)))
+        stored = StoredImage(sheet, windows.channels, windows.pixel_size, windows.bits, windows.unnamed_planes)
+        return raster_of(Windows(stored, self.path), given)
+
+    def _sheet(self, places: Iterable[tuple[int, int]], channels: Sequence[int]) -> np.ndarray:
+        """The busiest of those planes side by side, so that an empty one is not stretched into noise."""
+        crops = []
+        for place in places:
+            planes = Planes(self._windows(*place), channels)
             grey = planes.overview.sum(axis=2, dtype=np.float32)
             middle = survey.busy_places(grey, np.ones(grey.shape, bool), planes.shape, 3)[0]
             crops.append(planes.read(window_at(planes.shape, middle, (SURVEYED_SIDE,) * 2)).copy())
@@ -91,9 +97,18 @@ class Stack:
         )
         busiest = np.sort(np.argsort(-(spreads / (spreads.max(axis=0) + 1e-9)).sum(axis=1))[:SURVEYED])
         rows = np.array_split(busiest, 2 - len(busiest) % 2)
-        sheet = np.vstack([np.hstack([crops[index] for index in row]) for row in rows])
-        stored = StoredImage(sheet, windows.channels, windows.pixel_size, windows.bits, windows.unnamed_planes)
-        return raster_of(Windows(stored, self.path), given)
+        return np.vstack([np.hstack([crops[index] for index in row]) for row in rows])
+
+    def _light_of(self, frame: int) -> Light:
+        """The film's, unless that frame has bleached or flared so far that its range would hide its nuclei."""
+        if self.frames == 1 or not (usual := self.surveyed.calibration.light).fluorescent:
+            return self.surveyed.calibration.light
+        places = ((frame, z) for z in _spread_over(self.depth, LOOKED_AT))
+        plane = self._sheet(places, self.surveyed.planes.channels)[..., 0]
+        own = fluorescent_light(plane, np.ones(plane.shape, bool), is_empty=False)
+        if max(abs(own.clear[0] - usual.clear[0]), abs(own.full - usual.full)) < (usual.full - usual.clear[0]) / 2:
+            return usual
+        return array_raster(plane, Given(modality=FLUORESCENCE)).calibration.light
 
     @cached_property
     def is_grainy(self) -> bool:
@@ -105,9 +120,16 @@ class Stack:
         return bool(lit.any() and np.median(np.abs(signal[lit] / smooth[lit] - 1)) > MOST_GRAIN)
 
     def plane(self, frame: int, z: int) -> Raster:
-        calibration = replace(self.surveyed.calibration, excluded=np.zeros((1, 1), bool))
+        if frame not in self._lights:
+            self._lights[frame] = self._light_of(frame)
+        calibration = replace(self.surveyed.calibration, light=self._lights[frame], excluded=np.zeros((1, 1), bool))
         planes = Planes(self._windows(frame, z), self.surveyed.planes.channels)
         return Raster(planes, calibration, self.surveyed.markers)
+
+
+def _spread_over(count: int, most: int) -> list[int]:
+    """The middles of up to so many equal parts."""
+    return [(2 * index + 1) * count // (2 * min(count, most)) for index in range(min(count, most))]
 
 
 class _Denoised(Windows):

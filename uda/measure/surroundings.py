@@ -1,5 +1,6 @@
 """Whether DAB, or a fluorescent signal, lies in the nuclei or round them."""
 
+import cv2
 import numpy as np
 
 from uda.imaging.images import Window
@@ -42,6 +43,7 @@ def is_glow_outside(mosaic: Mosaic, raster: Raster, window: Window, diameter: fl
     glow, inside = ~raster.read(window)[::step, ::step, 0], mosaic.labels(window, step) > 0
     if inside.all() or not inside.any():
         return False
+    glow = cv2.morphologyEx(glow, cv2.MORPH_TOPHAT, np.ones((61, 61), np.uint8))  # haze spans more than six nuclei
     is_bright = glow > (np.median(glow[inside]) + np.median(glow[~inside])) / 2
     rows, columns = np.nonzero(is_bright & ~grow(inside, 1))
     outside = ~raster.is_excluded(rows * step + window[0], columns * step + window[1])
