@@ -121,11 +121,22 @@ def test_borders_follow_the_signal_in_lone_and_in_crowded_cells(tmp_path, marker
     assert uda.evaluate(drawn, cells)["aji"] > max(0.88, uda.evaluate(drawn, expand_labels(nuclei, 32))["aji"])
 
 
-def test_cultured_cells_keep_their_arms(tmp_path):
-    nuclei, drawn, glow = culture(0)
+@pytest.mark.parametrize("light", ["even", "vignette", "ramp"])
+def test_cultured_cells_keep_their_arms_in_uneven_light(tmp_path, light):
+    (nuclei, drawn, glow), (y, x) = culture(0), np.indices((384, 384)) / 192 - 1
+    glow = {"even": glow, "vignette": (glow + 600) * (1 - 0.2 * (x**2 + y**2)), "ramp": glow + 500 + 150 * x}[light]
     image = save_plex(tmp_path / "a.ome.tif", glowing(900 * (nuclei > 0), glow), NAMES[:2], 0.6)
     cells = measure(image, nuclei, tmp_path, channel=0, cells=30, cell_channels="CD45")[1]
     assert uda.evaluate(drawn, cells)["aji"] > 0.78
+
+
+def test_a_sheet_of_cells_on_one_side_is_not_taken_for_uneven_light(tmp_path):
+    nuclei, drawn = (np.pad(each, ((0, 0), (0, 260))) for each in sheet(2, (352, 264), reach=40)[:2])
+    signal = 600 * (drawn > 0) * np.where(membranes(drawn), 0.6, 1)
+    image = save_plex(tmp_path / "a.ome.tif", glowing(900 * (nuclei > 0), signal), NAMES[:2], 0.25)
+    assert (
+        uda.evaluate(drawn, measure(image, nuclei, tmp_path, channel=0, cells=10, cell_channels=[1])[1])["aji"] > 0.88
+    )
 
 
 def test_a_cell_without_the_markers_keeps_a_thin_cytoplasm(tmp_path):

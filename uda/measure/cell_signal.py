@@ -1,13 +1,13 @@
 """The fluorescence that shows cells' bodies or membranes, on one scale for a whole image."""
 
 from collections.abc import Sequence
-from itertools import product
 
 import cv2
 import numpy as np
 
 from uda.imaging.images import Window
-from uda.imaging.windows import Windows, window_at
+from uda.imaging.windows import Windows
+from uda.measure.shading import shading_of
 
 BRIGHT = 2**10  # the level of bright cells; whole numbers make every window agree to the last bit
 SAMPLES, SAMPLE_SIDE = 6, 256
@@ -19,21 +19,32 @@ BLUR, BLUR_SIZE = 0.8, (5, 5)
 SMOOTHED_NOISE = 0.37  # what that blur leaves of the median step between neighbours
 
 
+def _spans(side: int) -> list[range]:
+    """The rows, or the columns, of blocks all over an image."""
+    count, length = min(SAMPLES, -(-side // SAMPLE_SIDE)), min(side, SAMPLE_SIDE)
+    firsts = ((np.arange(count) + 0.5) * side // count - length // 2).clip(0, side - length).astype(int).tolist()
+    return [range(first, first + length) for first in firsts]
+
+
 class CellSignal:
     """The sum of some channels, each from its background up to its bright cells."""
 
     def __init__(self, windows: Windows, channels: Sequence[int]) -> None:
         self.windows, self.channels = windows, list(channels)
-        counts = [min(SAMPLES, -(-side // SAMPLE_SIDE)) for side in windows.shape]
-        places = ((np.arange(count) + 0.5) * side // count for count, side in zip(counts, windows.shape, strict=True))
-        blocks = (window_at(windows.shape, (int(y), int(x)), (SAMPLE_SIDE,) * 2) for y, x in product(*places))
-        sample = np.vstack([windows.read(block, self.channels) for block in blocks]).astype(np.float32)
+        tops, lefts = map(_spans, windows.shape)
+        sample = np.vstack(
+            [np.hstack([windows.read((y[0], x[0], y[-1] + 1, x[-1] + 1), channels) for x in lefts]) for y in tops]
+        ).astype(np.float32)
+        rows, columns = (np.concatenate(each)[::2] for each in (tops, lefts))
         self.backgrounds, self.gains, noises = [], [], []
+        self.shading = [np.zeros(side, np.float32) for side in windows.shape]  # of the sum, by row and by column
         for plane in cv2.split(sample):
             smooth = cv2.GaussianBlur(plane, BLUR_SIZE, BLUR)[::2, ::2]
             steps = np.abs(np.diff(plane, append=plane[:, -1:]))[::2, ::2]
             # Unscanned parts of a slide, and the fill round a stitched one, are exactly 0 and have no noise.
             scanned = (smooth != 0) | (np.median(smooth[smooth != 0]) < 16 if smooth.any() else True)
+            shading = shading_of(smooth, rows, columns, windows.shape)
+            smooth -= shading[0][rows, None] + shading[1][columns]
             smooth, steps = smooth[scanned], steps[scanned]
             low, dim, high = np.quantile(smooth, (BACKGROUND_QUANTILE, 0.25, BRIGHT_QUANTILE)).tolist()
             noise = SMOOTHED_NOISE * float(steps[smooth <= dim].mean())
@@ -44,12 +55,14 @@ class CellSignal:
             self.backgrounds.append(low)
             self.gains.append(BRIGHT / max(high - low, 4 * floor, 1e-9))
             noises.append(floor * self.gains[-1])
+            for total, part in zip(self.shading, shading, strict=True):
+                total += part * self.gains[-1]
         # Half of each floor is its background, and these add up. The other half is noise, which adds in squares.
         self.least = max((sum(noises) + float(np.linalg.norm(noises))) / 2, LEAST_SIGNAL * BRIGHT)
 
     def read(self, window: Window) -> np.ndarray:
         stored = self.windows.read(window, self.channels)
-        total = np.zeros(stored.shape[:2], np.float32)
+        total = -self.shading[0][window[0] : window[2], None] - self.shading[1][window[1] : window[3]]
         for index, (background, gain) in enumerate(zip(self.backgrounds, self.gains, strict=True)):
             total += (stored[..., index] - np.float32(background)) * np.float32(gain)
         return cv2.GaussianBlur(total.clip(0, 2**16 - 1).astype(np.uint16), BLUR_SIZE, BLUR)
