@@ -135,7 +135,6 @@ DEFAULTS: dict[str, Any] = {
         },
         "DENSE": {
             "WIDTHS": (16, 32, 64, 96),  # DenseSegmenter's channels at strides 2, 4, 8 and 16
-            "BLOCKS": (1, 1, 1),  # its residual blocks at strides 4, 8 and 16
             "DICE_WEIGHT": 0.0,  # of a Dice loss on the foreground, by which a patch with few nuclei counts in full
         },
         "DEFORMABLE": {

@@ -19,10 +19,10 @@ from uda.modeling.precision import choose_dtype
 from uda.trained.onnx_graph import in_eight_bits
 
 RATE, WEIGHT_DECAY = 6e-3, 0.05
-VIEWS_A_STEP, PEAK_VIEWS = 8, 256
+VIEWS_A_STEP, PEAK_VIEWS = 4, 256
 
 
-def main(folder: Path, steps: int = 14_000, data_root: Path | None = None) -> None:
+def main(folder: Path, steps: int = 32_000, data_root: Path | None = None) -> None:
     torch.manual_seed(0)
     views, model = Views(all_fields(data_root), VIEWS_A_STEP * steps), Surveyor().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     job = Job(

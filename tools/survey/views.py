@@ -6,10 +6,13 @@ import cv2
 import numpy as np
 import torch
 
+from tools.survey.camera import arc, glowing, lit, saved, with_debris, with_sensor_faults
 from tools.survey.fields import Field
+from tools.survey.graphics import with_graphics
 from uda.console import track
 from uda.data.augmentation import augment
 from uda.data.patches import cut, log_uniform, pick, random_window
+from uda.imaging.evidence import is_brown
 from uda.imaging.images import resize
 from uda.imaging.light import ceiling_of, white_of
 from uda.imaging.stains import (
@@ -24,13 +27,10 @@ from uda.imaging.stains import (
 )
 from uda.imaging.survey import CROP, DIAMETERS, STRIDE, shown
 from uda.objects.masks import grow, soft
-from uda.synthesis.artefacts import PIGMENT, caption, ink_stroke, margin
+from uda.synthesis.artefacts import PIGMENT, ink_stroke
 from uda.synthesis.restaining import HAEMATOXYLIN, PALE_BLUE, any_dab, tinted, varied
 from uda.synthesis.textures import noise_field
 
-FALSE_COLOURS = np.array(
-    [(0, 0, 1), (0, 0, 1), (0, 0.45, 1), (0, 1, 1), (0, 1, 0), (1, 0, 0), (1, 0, 1), (0.3, 0.3, 1)]
-)
 LARGE_SHARE = 0.2  # of the batches, which are like overviews, where a cell may see no border; the others are crops
 BATCH = 40  # crops
 
@@ -67,7 +67,8 @@ class Views:
         if way == 2:  # of a few, the field that spans most nuclei: its glands must not pass for them at low power
             field = max((pick(rng, self.fields) for _ in range(6)), key=lambda each: len(each.labels) / each.diameter)
         tries = (self._zoomed(rng, field, diameter, side) for _ in range(3))
-        both = max(tries, key=lambda each: each[..., 3].mean()) if diameter > side / 6 else next(tries)
+        # The survey goes to the busiest places, which at high power often show granules and no nucleus.
+        both = max(tries, key=pick(rng, [_cover, _detail])) if diameter > side / 6 else next(tries)
         kinds = field.kinds
         pixels, nuclei = (
             _refocused(rng, both[..., :3].copy(), diameter / field.diameter),
@@ -79,6 +80,10 @@ class Views:
             pixels, kinds = (
                 (_pigmented(rng, pixels, diameter), kinds) if change < 0.16 else (_as_ihc(rng, pixels), (IHC,))
             )
+        if kinds == (IHC,) and rng.random() < 0.25 and _brown_share(pixels) > 0.02:
+            pixels = _purpled(rng, pixels)
+        if FLUORESCENCE not in kinds and rng.random() < 0.2:
+            pixels = _faded(rng, pixels)
         if (bare := rng.random()) < 0.25:
             section = soft(
                 noise_field(rng, side, (15, 90), 2)
@@ -88,7 +93,10 @@ class Views:
             pixels, nuclei = cv2.blendLinear(pixels, np.full_like(pixels, 252), section, 1 - section), nuclei * section
         ink, nothing = np.zeros((2, side, side), bool)
         if FLUORESCENCE in kinds:
-            stored, white = _glowing(rng, ~pixels[..., 0], diameter * bool(nuclei.any())), None
+            glow, white = ~pixels[..., 0] / np.float32(255), None
+            if rng.random() < 0.12 and diameter < side / 5:
+                glow, ink = with_debris(rng, glow, diameter)
+            stored = with_sensor_faults(rng, glowing(rng, glow, diameter * bool(nuclei.any())))
         else:
             batch, strength = (
                 torch.from_numpy(pixels).permute(2, 0, 1)[None],
@@ -98,12 +106,15 @@ class Views:
             if rng.random() < (0.5 if bare < 0.07 else 0.1):
                 stroke = ink_stroke(rng, side, (6, 150))
                 light, ink = light * np.exp(-stroke), stroke.max(axis=2) > 0.3
+            elif rng.random() < 0.04:
+                rim = arc(rng, side, 12) * np.float32(rng.uniform(1.5, 3.5))
+                light, ink = light * np.exp(-rim)[..., None], grow(rim > 0.5, 2)
             if rng.random() < 0.17:
                 light, kinds = cv2.transform(light, rng.dirichlet([6, 11, 3])[None])[..., None], (BRIGHTFIELD,)
-            stored, white = _lit(rng, light)
-        if rng.random() < 0.2:
-            stored, nothing = _with_graphics(rng, stored)
-        stored = _saved(rng, stored)
+            stored, white = lit(rng, light)
+        if rng.random() < 0.24:
+            stored, nothing = with_graphics(rng, stored, FLUORESCENCE not in kinds)
+        stored = saved(rng, stored)
         if white is None or rng.random() < 0.4:
             usable = ~(nothing | ink) if rng.random() < 0.6 and not (nothing | ink).all() else np.ones_like(ink)
             white = white_of(stored[::2, ::2][usable[::2, ::2] | (not usable[::2, ::2].any())])
@@ -134,6 +145,14 @@ class Views:
         return np.vstack([np.hstack(pieces[row::count]) for row in range(count)])[:side, :side]
 
 
+def _cover(both: np.ndarray) -> float:
+    return both[..., 3].mean()
+
+
+def _detail(both: np.ndarray) -> float:
+    return cv2.Laplacian(both[..., 1], cv2.CV_32F).std()
+
+
 def _with_glands(rng: np.random.Generator, pixels: np.ndarray, diameter: float) -> np.ndarray:
     """At low power, dark nests and rings of epithelium lie in paler stroma."""
     form = noise_field(rng, len(pixels), (4 * diameter, 15 * diameter), 2.5)
@@ -161,8 +180,29 @@ def _as_ihc(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
     tissue = other + 0.3 * nuclear
     tissue = np.minimum(tissue / max(tissue.mean(), 0.05), 2)
     patches = soft(noise_field(rng, len(pixels), (20, 90), 2) > rng.uniform(-1, 2), 2)
-    brown = tissue * (rng.uniform(0, 0.08) + patches * log_uniform(rng, (0.08, 0.6)))
-    return from_optical_density(tinted(nuclear + tissue * rng.uniform(0, 0.2), blue) + tinted(brown, any_dab(rng)))
+    if rng.random() < 0.3:  # a few stray cells in negative stroma
+        patches = soft(noise_field(rng, len(pixels), (5, 16), 2) > rng.uniform(1.8, 3), 1) * 2
+    brown = tissue * (rng.uniform(0, 0.28) ** 2 + patches * log_uniform(rng, (0.08, 0.6)))
+    return from_optical_density(tinted(nuclear + tissue * rng.uniform(0, 0.6) ** 2, blue) + tinted(brown, any_dab(rng)))
+
+
+def _brown_share(pixels: np.ndarray) -> float:
+    density = optical_density(pixels)
+    return np.mean(is_brown(density) & (density[..., 2] > 0.4))
+
+
+def _purpled(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
+    """Haematoxylin that was not blued, so that only the brown tells IHC from H&E."""
+    density = optical_density(pixels)
+    blueness = (density[..., 0] - density[..., 2]).clip(0)
+    return from_optical_density(density + tinted(blueness, np.array([-1, 1, 0]) * rng.uniform(0.1, 0.55)))
+
+
+def _faded(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
+    """Weakly stained, or greyed by stray light or a camera. Such H&E must not pass for IHC."""
+    density = optical_density(pixels)
+    grey = density.mean(axis=2, keepdims=True)
+    return from_optical_density((grey + (density - grey) * rng.uniform(0.45, 1)) * rng.uniform(0.35, 1))
 
 
 def _refocused(rng: np.random.Generator, pixels: np.ndarray, zoom: float) -> np.ndarray:
@@ -183,67 +223,3 @@ def _size(diameter: float | None) -> np.ndarray:
         return np.eye(len(DIAMETERS) + 1, dtype=np.float32)[-1]
     near = np.exp(-np.square(np.log2(DIAMETERS / np.clip(diameter, DIAMETERS[0], DIAMETERS[-1])) / 0.35))
     return np.append(near / near.sum(), 0).astype(np.float32)
-
-
-def _shading(rng: np.random.Generator, side: int, most: float) -> np.ndarray:
-    return 1 + np.float32(rng.uniform(0, most)) * noise_field(rng, side, (80, 300), 2)
-
-
-def _noise(rng: np.random.Generator, shape: tuple[int, ...], loudness: float) -> np.ndarray:
-    return np.float32(loudness) * rng.standard_normal(shape, np.float32)
-
-
-def _lit(rng: np.random.Generator, light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Under a lamp, which may overexpose the glass; and the white that a whole image would show."""
-    lamp = rng.uniform(120, 275) * np.exp(-np.abs(rng.normal(0, 0.1, light.shape[2])))
-    stored = light * lamp.astype(np.float32) * _shading(rng, len(light), 0.02)[..., None]
-    palest = np.exp(-rng.uniform(0, 0.25) * rng.integers(2) * np.array([0.4, 1, 0.6])[: len(lamp)])
-    return stored + _noise(rng, stored.shape, log_uniform(rng, (0.2, 4))), np.minimum(lamp * palest, 255)
-
-
-def _glowing(rng: np.random.Generator, glow: np.ndarray, diameter: float) -> np.ndarray:
-    """On a camera's offset, with stray light, debris and noise; in grey, in one false colour, or merged with others."""
-    side, gain = len(glow), log_uniform(rng, (15, 330))
-    signal = (glow / np.float32(255)) ** np.float32(rng.uniform(0.7, 1.3))
-    # Nuclei must stay clear of the noise, or the network would learn to see them in an empty well.
-    loudest, has_nuclei = min(0.25, 0.02 * diameter) * float(signal.max()), diameter > 0
-    noise = loudest * log_uniform(rng, (0.01, 1)) if has_nuclei else log_uniform(rng, (0.01, 0.1))
-    gain = max(gain, 12 / max(float(signal.max()), 0.1)) if has_nuclei else gain
-    if rng.random() < 0.25:
-        signal = signal + np.float32(rng.uniform(0.02, 0.12)) * (1.5 + noise_field(rng, side, (3, 30), 4)).clip(0)
-    if rng.random() < (0.15 if has_nuclei else 0.6):
-        specks = (
-            soft(rng.random((side, side)) < log_uniform(rng, (1e-4, 5e-3)), 0.5)
-            * rng.random((side, side), np.float32) ** 3
-        )
-        signal = signal + soft(specks, rng.uniform(0.6, 2.5)) * np.float32(noise * log_uniform(rng, (20, 150)))
-    offset = pick(rng, [0, rng.uniform(0, 0.15), rng.uniform(0, 0.15), log_uniform(rng, (0.1, 12))])
-    stored, form = (
-        (signal + np.float32(offset) * _shading(rng, side, 0.06 / max(1, offset) if has_nuclei else 0.12))[..., None],
-        rng.random(),
-    )
-    if form < 0.3:
-        stored = tinted(signal, pick(rng, list(FALSE_COLOURS))) + np.float32(min(offset, 0.15))
-    for _ in range(rng.integers(1, 3) if form < 0.13 else 0):
-        around = soft(signal, rng.uniform(2, 10)) * rng.uniform(0, 3) + rng.uniform(0, 0.4) ** 2 * 3
-        marker = (around * (1 + rng.uniform(0.1, 0.6) * noise_field(rng, side, (2, 25), 3))).clip(0)
-        stored = stored + tinted(marker, np.eye(3)[rng.integers(3)])
-    stored = (stored + _noise(rng, stored.shape, noise)) * np.float32(
-        min(gain, 330 / (1 + offset)) if has_nuclei else gain / (1 + offset)
-    )
-    return cv2.GaussianBlur(stored, (0, 0), 0.6).reshape(stored.shape) if rng.random() < 0.2 else stored
-
-
-def _with_graphics(rng: np.random.Generator, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    side, is_margin = len(stored), rng.random() < 0.5
-    cover = margin(rng, side).astype(np.float32) if is_margin else caption(rng, side, (5, 26))
-    shade = pick(rng, [255, 255, 0] if is_margin or stored.mean() > 100 else [255])
-    return stored + (shade - stored) * cover[..., None], cover > 0.5 if is_margin else grow(cover > 0.3, 6)
-
-
-def _saved(rng: np.random.Generator, stored: np.ndarray) -> np.ndarray:
-    pixels = cv2.convertScaleAbs(np.maximum(stored, 0))
-    if rng.random() < 0.25:
-        content = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 96))])[1]
-        pixels = cv2.imdecode(content, cv2.IMREAD_UNCHANGED)
-    return np.atleast_3d(pixels)

@@ -17,6 +17,7 @@ from uda.imaging.windows import Planes, Windows, window_at
 
 USUALLY = "usually "
 SURE = 0.8  # a judgement with a lower probability is told to the user
+CERTAIN = 0.97
 SAMPLE_PIXELS = 128**2
 LARGEST_SURVEYED = 1024  # px, of the longer side of an overview
 SAMPLE_SIDE, LARGEST_SAMPLED_WHOLE = 384, 2048**2
@@ -66,11 +67,10 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
 
     step = -(-max(planes.overview.shape) // LARGEST_SURVEYED)
     sketch = np.atleast_3d(resize(planes.overview, *(-(-side // step) for side in planes.overview.shape[:2])))
-    encoded, grey = survey.shown(sketch, _white(sketch, ceiling), ceiling)
-    ground = survey.ground_of(sketch, encoded, ceiling)
+    ground = survey.ground_of(shown := survey.shown(sketch, _white(sketch, ceiling), ceiling))
     usable = cv2.dilate(ground, FRINGE) < 255 * (1 - SURE)
     usable |= not usable.any()
-    places = survey.busy_places(grey, usable, planes.shape, survey.PLACES)
+    places = survey.busy_places(shown.grey, usable, planes.shape, survey.PLACES)
     sample, in_sample = _sample(planes, sketch, usable, places)
     white = np.array(given.white) if given.white else _white(sample, ceiling, in_sample)
     white = white if len(white) == len(planes.channels) else white.mean(keepdims=True)
@@ -95,9 +95,18 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
         diameter=judged.diameter if has_nuclei else None,
         spread=judged.spread,
         may_be_coarse=judged.is_coarse > (1 - SURE) / 2,
-        excluded=ground > 255 * SURE,
+        excluded=_excluded(ground, light.fluorescent),
         doubts=doubts if has_nuclei else (),
     )
+
+
+def _excluded(ground: np.ndarray, is_fluorescent: bool) -> np.ndarray:
+    """The likely areas that are certain somewhere. Dark or thick tissue can pass for ink, but seldom so well."""
+    if not (is_certain := ground > 255 * CERTAIN).any():
+        return is_certain
+    likely = SURE if is_fluorescent else 0.5  # a black background passes for a margin, right up to its nuclei
+    count, areas = cv2.connectedComponents((ground > 255 * likely).view(np.uint8))
+    return (np.bincount(areas[is_certain], minlength=count) > 0)[areas]
 
 
 def _first_planes(windows: Windows, given: Given) -> tuple[Planes, str]:

@@ -11,7 +11,6 @@ BLOCK = 32  # px; peaks of fluorescence that lie closer count as one
 IGNORED_PEAKS, IGNORED_SHARE = 2, 0.02  # the brightest, which may be specks
 # In standard deviations of the noise: the least range, that of a field with no nuclei, and one that needs smoothing.
 LEAST_RANGE, EMPTY_RANGE, NOISY_RANGE = 4, 100, 20
-FEWEST_LEVELS = 5  # rounding and JPEG make blobs of fewer out of any noise
 NOISE_BLUR = 1.5
 
 
@@ -100,8 +99,6 @@ def fluorescent_light(plane: np.ndarray, usable: np.ndarray, is_empty: bool) -> 
     peaks = np.sort(blocks[is_peak])[::-1]
     ignored = min((len(peaks) - 1) // 2, max(IGNORED_PEAKS, int(IGNORED_SHARE * len(peaks))))
     high = float(peaks[ignored]) if len(peaks) else float(blocks.max())
-    if plane.dtype.kind == "u" and high - low < FEWEST_LEVELS:
-        return Light((low,), low + EMPTY_RANGE * noise, is_noisy=True)
     least, clear = (EMPTY_RANGE, EMPTY_RANGE) if is_empty else (LEAST_RANGE, NOISY_RANGE)
     span = max(high - low, least * noise, 1e-6 * max(1, abs(low)))
     return Light((low,), low + span, high - low < clear * grain)

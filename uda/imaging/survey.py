@@ -60,24 +60,22 @@ def _network() -> OnnxNetwork:
     return OnnxNetwork(FILE.read_bytes())
 
 
-def ground_of(overview: np.ndarray, encoded: np.ndarray, ceiling: float) -> np.ndarray:
-    """For each pixel, the probability that it is ink or nothing, from 0 to 255."""
-    maps = _network().run(padded(encoded, GRID)[None], threads=1)[0]
+def ground_of(overview: Shown) -> np.ndarray:
+    """For each pixel, the probability that it is ink, debris or nothing, from 0 to 255."""
+    maps, (height, width) = _network().run(padded(overview.encoded, GRID)[None], threads=1)[0], overview.grey.shape
     sites = cv2.convertScaleAbs(1 - softmax(maps[GROUND], axis=0)[SPECIMEN], alpha=255)
-    ground = cv2.resize(sites, None, fx=STRIDE, fy=STRIDE)[: overview.shape[0], : overview.shape[1]]
-    for shade in (0, ceiling) if sites.max() > 127 else ():
-        ground = _spread(ground, reduce(np.logical_and, (plane == shade for plane in cv2.split(overview))))
-    return ground
+    ground = cv2.resize(sites, None, fx=STRIDE, fy=STRIDE)[:height, :width]
+    return np.maximum(ground, _margins(ground, overview.grey)) if sites.max() > 127 else ground
 
 
-def _spread(ground: np.ndarray, is_blank: np.ndarray) -> np.ndarray:
-    """The middle of a wide margin is out of the network's sight, so each blank area is judged by its rim."""
-    if not is_blank.any():
-        return ground
+def _margins(ground: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    """The middle of a wide one is out of the network's sight, so each area of one shade is judged by its rim."""
+    beside = np.ones((3, 3), np.uint8)
+    is_blank = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, beside) == 0
     count, areas = cv2.connectedComponents(is_blank.view(np.uint8), connectivity=4)
     rim = is_blank & (cv2.erode(is_blank.view(np.uint8), np.ones((4 * STRIDE + 1,) * 2, np.uint8)) == 0)
     is_nothing = np.bincount(areas[rim], ground[rim] - 127.5, count) > 0
-    return np.where(is_nothing[areas], np.uint8(255), ground)
+    return cv2.dilate(is_nothing[areas] * np.uint8(255), beside)
 
 
 def busy_places(grey: np.ndarray, usable: np.ndarray, shape: tuple[int, int], count: int) -> list[tuple[int, int]]:
@@ -107,7 +105,11 @@ def judge(planes: Planes, places: Sequence[tuple[int, int]], white: np.ndarray, 
             crops.append(cv2.copyMakeBorder(crop, 0, CROP - crop.shape[0], 0, CROP - crop.shape[1], cv2.BORDER_REFLECT))
             halvings.append(halving)
     logits = _network().run(np.stack(crops), threads=1).mean(axis=(2, 3))
-    return pooled(softmax(logits[:, KIND]), softmax(logits[:, SIZE]), np.array(halvings))
+    sizes = softmax(logits[:, SIZE])
+    # What is wider than the image is uneven light, and no nucleus.
+    sizes[:, :-1] *= np.outer(np.exp2(halvings), DIAMETERS) <= max(planes.shape)
+    sizes[:, -1] = 1 - sizes[:, :-1].sum(axis=1).clip(max=1)
+    return pooled(softmax(logits[:, KIND]), sizes, np.array(halvings))
 
 
 def _crops(planes: Planes, places: Sequence[tuple[int, int]], step: int) -> list[np.ndarray]:
@@ -130,16 +132,15 @@ def pooled(kinds: np.ndarray, sizes: np.ndarray, halvings: np.ndarray) -> Judgem
     """Crops count by how surely they show nuclei. Each halving then has its say on each diameter of the whole image."""
     presence = 1 - sizes[:, -1] + 1e-6
     candidates = np.arange(len(DIAMETERS) + 2 * halvings.max())
-    evidence, weights, surest = np.zeros(len(candidates)), 0.0, 0.0
+    evidence, weights = np.zeros(len(candidates)), 0.0
     for halving in np.unique(halvings):
         own, weight = sizes[halvings == halving, :-1].sum(axis=0) + 1e-6, presence[halvings == halving].max()
-        surest, weight = max(surest, weight), weight * np.sqrt(np.mean(halvings == halving))
         evidence += weight * np.log(own / own.sum() + 0.003)[(candidates - 2 * halving).clip(0, len(DIAMETERS) - 1)]
         weights += weight
     # It learnt from all sizes alike, but few real images have nuclei of 4 px, and ever fewer above 32.
-    belief = softmax(2 * evidence / weights - 2 * (candidates < 5) - np.maximum(candidates - 10, 0) / 2)
+    belief = softmax(2 * evidence / weights - (candidates < 5) - np.maximum(candidates - 10, 0) / 2)
     near = belief * (np.abs(candidates - belief.argmax()) <= 2)
     middle = near @ candidates / near.sum()
     spread = np.sqrt(belief @ np.square(candidates - middle)) / 2
     kinds = softmax(presence @ np.log(kinds + 1e-3) / presence.sum())
-    return Judgement(kinds, float(surest), float(2 ** (middle / 2)), float(spread), float(belief[:5].sum()))
+    return Judgement(kinds, float(presence.max()), float(2 ** (middle / 2)), float(spread), float(belief[:5].sum()))

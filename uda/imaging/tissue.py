@@ -47,9 +47,10 @@ def section_mask(raster: Raster, pixel_size: float) -> np.ndarray:
     inked = excluded * ((contrast > 0) & (contrast < 255))
     reach = round(STRIDE * len(contrast) / len(raster.calibration.excluded))
     inked = cv2.dilate(cv2.erode(inked, beside), beside, iterations=2 * reach)
+    fading = inked & (contrast > LEAST_CONTRAST)
     contrast[(inked | excluded) > 0] = 0
     mask = cv2.morphologyEx((contrast > LEAST_CONTRAST).view(np.uint8), cv2.MORPH_CLOSE, gap)
     # A pixel on the edge counts if it is over half tissue.
-    mask &= (cv2.erode(mask, beside) > 0) | (contrast >= cv2.dilate(contrast, beside) // 2)
+    mask &= (cv2.erode(mask | fading, beside) > 0) | (contrast >= cv2.dilate(contrast, beside) // 2)
     # Tissue that comes up to where ink fades goes on under it.
-    return (mask | inked & cv2.dilate(mask, beside, iterations=2 * reach)) > excluded
+    return (mask | fading & cv2.dilate(mask, beside, iterations=2 * reach)) > excluded

@@ -53,16 +53,13 @@ class Merge(nn.Module):
 
 
 class UNet(nn.Module):
-    """Being local, it sees a tile as it sees the whole image."""
+    """`widths` are the channels at strides 2, 4, 8 and 16. Being local, it sees a tile as it sees the whole image."""
 
-    def __init__(self, widths: Sequence[int], outputs: int, blocks: Sequence[int] = (1, 1, 1)) -> None:
-        """`widths` are the channels at strides 2, 4, 8 and 16, and `blocks` the residual blocks at the last three."""
+    def __init__(self, widths: Sequence[int], outputs: int) -> None:
         super().__init__()
         self.stem = conv_block(3, widths[0], 4, 2)
         self.down = nn.ModuleList(
-            nn.Sequential(
-                conv_block(fine, coarse, 3 if level else 4, 2), *(Residual(coarse) for _ in range(blocks[level]))
-            )
+            nn.Sequential(conv_block(fine, coarse, 3 if level else 4, 2), Residual(coarse))
             for level, (fine, coarse) in enumerate(pairwise(widths))
         )
         self.up = nn.ModuleList(Merge(coarse, fine) for coarse, fine in pairwise(widths[:0:-1]))

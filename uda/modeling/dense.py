@@ -74,26 +74,16 @@ def dense_losses(maps: Tensor, labels: Tensor, most_objects: int, dice_weight: f
 
 @META_ARCH_REGISTRY.register()
 class DenseSegmenter(nn.Module):
-    def __init__(
-        self,
-        *,
-        widths: Sequence[int],
-        adaptation: Adaptation,
-        blocks: Sequence[int] = (1, 1, 1),
-        dice_weight: float = 0.0,
-    ) -> None:
+    def __init__(self, *, widths: Sequence[int], adaptation: Adaptation, dice_weight: float = 0.0) -> None:
         super().__init__()
-        self.network, self.adaptation, self.dice_weight = UNet(widths, 4, blocks), adaptation, dice_weight
+        self.network, self.adaptation, self.dice_weight = UNet(widths, outputs=4), adaptation, dice_weight
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "DenseSegmenter":
         widths = cfg.MODEL.DENSE.WIDTHS
         pyramid = {f"p{level}": Level(width, 2**level) for level, width in enumerate(widths[1:], 2)}
         return cls(
-            widths=widths,
-            blocks=cfg.MODEL.DENSE.BLOCKS,
-            adaptation=Adaptation.from_config(cfg, pyramid),
-            dice_weight=cfg.MODEL.DENSE.DICE_WEIGHT,
+            widths=widths, adaptation=Adaptation.from_config(cfg, pyramid), dice_weight=cfg.MODEL.DENSE.DICE_WEIGHT
         )
 
     def extract(self, images: Tensor) -> dict[str, Tensor]:

@@ -1,0 +1,98 @@
+"""What lies round or on a picture, and is no part of the specimen, changes none of its figures."""
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+from specimens import blurred, ihc_phantom
+
+import uda
+from uda.datasets.phantom import fluorescence_phantom, stained_phantom
+
+SIDE, RADIUS = 448, 210
+DISTANCE = np.hypot(*np.indices((SIDE, SIDE)) - (SIDE - 1) / 2)
+
+
+@pytest.fixture(scope="module")
+def nuclei():
+    return uda.load("nuclei")
+
+
+@pytest.fixture(scope="module")
+def well():
+    """From 0 to 1, with an empty corner."""
+    glow = fluorescence_phantom(np.random.default_rng(3), SIDE)[0]
+    glow[-70:, -220:] = glow.min() + 50
+    return (glow - glow.min()) / np.ptp(glow)
+
+
+def covered(pixels, cover, shade):
+    return np.uint8(np.rint(pixels + (shade - np.float32(pixels)) * cover[..., None]).clip(0, 255))
+
+
+def cut_round(pixels):
+    return covered(pixels, DISTANCE > RADIUS, 0)
+
+
+def through_an_eyepiece(pixels):
+    return covered(pixels, blurred(DISTANCE > RADIUS, 6), np.random.default_rng(0).normal(12, 2, pixels.shape))
+
+
+def with_text(pixels, words, size, shade):
+    cover = Image.new("L", (SIDE, SIDE))
+    ImageDraw.Draw(cover).text((SIDE - 210, SIDE - 50), words, fill=255, font=ImageFont.load_default(size))
+    return covered(pixels, np.asarray(cover) / 255, np.array(shade))
+
+
+@pytest.mark.parametrize("view", [cut_round, through_an_eyepiece])
+def test_a_round_field_of_he_keeps_its_stain_its_nuclei_and_its_area(nuclei, view):
+    pixels = stained_phantom(np.random.default_rng(5), SIDE)[0]
+    plain, result = nuclei.predict(pixels, 0.25), nuclei.segment(view(pixels), 0.25)
+    row, inside = result.summary().iloc[0], DISTANCE < RADIUS - 15
+    assert (row["stain"], row["warning"]) == ("he", "")
+    assert row["tissue_mm2"] == pytest.approx(np.pi * RADIUS**2 / 16e6, rel=0.07)
+    assert uda.evaluate(plain * inside, result.labels() * inside)["aji"] > 0.85
+    assert not result.labels()[DISTANCE > RADIUS + 8].any()
+
+
+@pytest.mark.parametrize("view", [cut_round, through_an_eyepiece])
+def test_the_dark_round_a_field_is_not_brown(nuclei, view):
+    pixels, labels, brown = ihc_phantom(1, side=SIDE)
+    table = (result := nuclei.segment(view(pixels), 0.25)).table()
+    assert not result.warnings
+    assert table["positive"].sum() <= len(set(labels[brown & (DISTANCE < RADIUS)]))
+    pixels = ihc_phantom(1, side=SIDE, strength=0)[0]
+    assert not nuclei.segment(view(pixels), 0.25, cells=5, positive_in="cytoplasm").table()["positive"].any()
+
+
+@pytest.mark.parametrize("shade", [0, 70, 255])
+def test_a_narrow_margin_is_no_tissue(nuclei, shade):
+    pixels = np.pad(stained_phantom(np.random.default_rng(5), 384)[0], [(48,), (48,), (0,)], constant_values=shade)
+    assert nuclei.segment(pixels, 0.25).summary()["tissue_mm2"][0] == pytest.approx(384**2 / 16e6, rel=0.04)
+
+
+@pytest.mark.parametrize("shade", [(255, 255, 255), (255, 255, 0)])
+@pytest.mark.parametrize(("words", "size"), [("50 um", 28), ("Copyright 2020, all rights reserved", 13)])
+def test_a_caption_on_blue_dapi_is_no_second_marker_and_no_nucleus(nuclei, well, words, size, shade):
+    pixels = np.uint8(220 * well[..., None] * (0, 0, 1))
+    plain, found = nuclei.predict(pixels), nuclei.predict(with_text(pixels, words, size, shade))
+    assert not found[-60:, -215:].any()
+    assert uda.evaluate(plain, found)["object_f1"] > 0.95
+
+
+def test_haze_on_one_side_is_not_taken_for_cytoplasm(nuclei, well):
+    result = nuclei.segment(np.uint16(100 + 1000 * (well + np.linspace(0, 0.8, SIDE))))
+    assert not result.warnings
+    assert len(result) == pytest.approx(nuclei.predict(np.uint16(100 + 1000 * well)).max(), rel=0.05)
+
+
+def test_a_bright_blot_sets_neither_the_scale_nor_the_range(nuclei, well):
+    blot = blurred(cv2.circle(np.zeros((SIDE, SIDE)), (110, 110), 45, 1, cv2.FILLED), 10)
+    plain, found = (nuclei.predict(np.uint16(100 + 1000 * (well + times * blot))) for times in (0, 6))
+    assert uda.evaluate(plain * (blot < 0.01), found * (blot < 0.01))["aji"] > 0.85
+    assert not found[blot > 0.5].any()
+
+
+def test_nuclei_of_a_few_counted_photons_are_no_empty_well(nuclei, well):
+    found = nuclei.predict(np.uint8(np.random.default_rng(0).poisson(0.1 + 4 * well)))
+    assert uda.evaluate(nuclei.predict(np.uint8(220 * well)), found)["object_f1"] > 0.8

@@ -1,0 +1,61 @@
+"""What cameras and people put on or round a picture: margins, an eyepiece's dark surround, scale bars and text."""
+
+import string
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from uda.data.patches import log_uniform, pick
+from uda.objects.masks import grow, soft
+from uda.synthesis.artefacts import caption, margin
+
+FONTS = ("DejaVuSans", "DejaVuSans-Bold", "DejaVuSerif", "DejaVuSansMono", "STIXGeneral", "STIXGeneralBol", "cmss10")
+LETTERS = list(3 * string.ascii_lowercase + string.ascii_uppercase + string.digits + " " * 20 + "().:-")
+
+
+def with_graphics(rng: np.random.Generator, stored: np.ndarray, is_lit: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Of (side, side, C) stored values; and where they now show no specimen."""
+    cover, shade, nothing = pick(rng, [_margin, _lettering, _lettering, _field_stop if is_lit else _margin])(
+        rng, stored
+    )
+    return stored + (shade - stored) * cover[..., None], nothing
+
+
+def _margin(rng: np.random.Generator, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    outside, shade = margin(rng, len(stored)), pick(rng, [255, 255, 0, 0, rng.uniform(0, 255)])
+    return outside.astype(np.float32), np.full(1, shade, np.float32), outside
+
+
+def _field_stop(rng: np.random.Generator, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Its edge is out of focus, and the camera's offset and noise show beyond it."""
+    side, angle = len(stored), rng.uniform(0, 2 * np.pi)
+    radius, (y, x) = side * log_uniform(rng, (0.4, 6)), np.indices((side, side), np.float32) - side / 2
+    away = radius * rng.uniform(0, 0.5) if radius < side / 1.5 else radius + side * rng.uniform(-0.4, 0.3)
+    cover = soft(np.hypot(y - away * np.sin(angle), x - away * np.cos(angle)) > radius, log_uniform(rng, (0.5, 14)))
+    dark = np.float32(np.quantile(stored, 0.2) * rng.uniform(0, 0.15))
+    return cover, dark + np.float32(rng.uniform(0, 2)) * rng.standard_normal(stored.shape, np.float32), cover > 0.3
+
+
+def _lettering(rng: np.random.Generator, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    cover = caption(rng, len(stored), (5, 26)) if rng.random() < 0.45 else _text(rng, len(stored))
+    shade = np.array([0 if stored.mean() > 100 and rng.random() < 0.7 else pick(rng, [255, 255, 200])], np.float32)
+    if stored.shape[2] == 3 and rng.random() < 0.2:
+        shade = rng.permutation(np.array([255, 0, pick(rng, [0, 255])], np.float32))
+    return cover, shade, grow(cover > 0.2, 6)
+
+
+def _text(rng: np.random.Generator, side: int) -> np.ndarray:
+    """Drawn at twice the size, since the survey sees it reduced."""
+    picture, font = Image.new("L", (2 * side,) * 2), _font(pick(rng, FONTS), round(log_uniform(rng, (9, 70))))
+    lines = ("".join(rng.choice(LETTERS, rng.integers(4, 40))) for _ in range(pick(rng, [1, 1, 2])))
+    corner = rng.uniform(-0.5, 1) * side, rng.uniform(0, 1.7) * side
+    ImageDraw.Draw(picture).text(corner, "\n".join(lines), fill=255, font=font)
+    return np.asarray(picture.reduce(2)) / np.float32(255)
+
+
+@cache
+def _font(name: str, size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts/ttf" / f"{name}.ttf", size)
