@@ -224,6 +224,15 @@ def test_an_empty_well_has_no_nuclei_and_no_error(nuclei, tmp_path, form):
     assert row_of(nuclei, save(tmp_path / file, stored))[["nuclei", "warning"]].tolist() == [0, ""]
 
 
+@pytest.mark.parametrize("turns", range(4))
+def test_real_empty_wells_stay_empty_as_jpeg(real_data, nuclei, tmp_path, turns):
+    for name in ("F13_s7", "L01_s2"):
+        well = cv2.imread(next((real_data / "bbbc039/images").glob(f"*_{name}_*")), cv2.IMREAD_UNCHANGED)
+        Image.fromarray(np.uint8(np.rot90(well, turns) // 4)).save(tmp_path / "a.jpg", quality=75)
+        result = nuclei.segment(tmp_path / "a.jpg")
+        assert (result.summary()["stain"][0], len(result) <= 2) == ("fluorescence", True)
+
+
 def with_bar(pixels):
     picture = Image.fromarray(np.uint8(pixels))
     draw, (width, height) = ImageDraw.Draw(picture), picture.size

@@ -76,12 +76,13 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
     white = white if len(white) == len(planes.channels) else white.mean(keepdims=True)
     judged = survey.judge(planes, places, white, ceiling)
     thinned, has_nuclei = _thinned(sample, in_sample), judged.has_nuclei > 2 / 3
-    kind, doubts = _kind(_possible(judged.kinds, has_nuclei, thinned, sketch, ceiling), modality, given.stain)
+    kind, doubts = _kind(_possible(judged.kinds, has_nuclei, thinned, sketch, sample, ceiling), modality, given.stain)
     if kind == FLUORESCENCE:
         if len(planes.channels) > 1:
             index = _lone_marker(windows, given, sketch, usable)
             planes, sample = planes.only(index), sample[..., index, None]
-        light, stains = fluorescent_light(np.ascontiguousarray(sample[..., 0]), in_sample, not has_nuclei), Stains(kind)
+        is_empty = judged.has_nuclei < SURE  # stretching an empty well in error makes nuclei of its specks
+        light, stains = fluorescent_light(np.ascontiguousarray(sample[..., 0]), in_sample, is_empty), Stains(kind)
     else:
         light = Light(tuple(np.maximum(white, 1e-3 * ceiling).tolist()))
         if kind == HE and given.stain == "auto" and has_nuclei and is_haematoxylin_alone(light.apply(sketch), usable):
@@ -170,7 +171,7 @@ def _white(pixels: np.ndarray, ceiling: float, usable: np.ndarray | None = None)
 
 
 def _possible(
-    kinds: np.ndarray, has_nuclei: bool, values: np.ndarray, sketch: np.ndarray, ceiling: float
+    kinds: np.ndarray, has_nuclei: bool, values: np.ndarray, sketch: np.ndarray, sample: np.ndarray, ceiling: float
 ) -> dict[str, float]:
     """The survey's probabilities, less the kinds that these (N, C) values rule out."""
     odds = dict(zip(KINDS, kinds.tolist(), strict=True))
@@ -184,9 +185,15 @@ def _possible(
         has_lamp = is_even and darkest.min() > survey.LEAST_WHITE * ceiling and lone_marker(sketch) is None
         return odds | {FLUORESCENCE: 0.0} if has_lamp else odds
     # An even grey field is transmitted light only if something in it absorbs light.
-    absorbs = has_nuclei and (usual - darkest > 1.3 * (brightest - usual)).all()
+    absorbs = has_nuclei and (usual - darkest > 1.3 * (brightest - usual)).all() and _has_dark_spots(sample)
     glows = 1.0 if is_even and not absorbs else odds[FLUORESCENCE]
     return {HE: 0.0, IHC: 0.0, BRIGHTFIELD: 1 - glows, FLUORESCENCE: glows}
+
+
+def _has_dark_spots(sample: np.ndarray) -> bool:
+    """A tenth darker than what is round them, which the dim corners of an empty well are not."""
+    plane = sample[..., 0].astype(np.float32)
+    return bool((cv2.blur(plane, (5, 5)) < 0.9 * cv2.blur(plane, (survey.CROP,) * 2)).any())
 
 
 def _kind(odds: dict[str, float], modality: str, stain: str) -> tuple[str, tuple[str, ...]]:

@@ -11,6 +11,7 @@ BLOCK = 32  # px; peaks of fluorescence that lie closer count as one
 IGNORED_PEAKS, IGNORED_SHARE = 2, 0.02  # the brightest, which may be specks
 # In standard deviations of the noise: the least range, that of a field with no nuclei, and one that needs smoothing.
 LEAST_RANGE, EMPTY_RANGE, NOISY_RANGE = 4, 100, 20
+FEWEST_LEVELS = 6  # rounding and JPEG make blobs of fewer out of any noise, so those are not stretched to the full
 NOISE_BLUR = 1.5
 
 
@@ -99,6 +100,14 @@ def fluorescent_light(plane: np.ndarray, usable: np.ndarray, is_empty: bool) -> 
     peaks = np.sort(blocks[is_peak])[::-1]
     ignored = min((len(peaks) - 1) // 2, max(IGNORED_PEAKS, int(IGNORED_SHARE * len(peaks))))
     high = float(peaks[ignored]) if len(peaks) else float(blocks.max())
+    if plane.dtype.kind == "u" and high - usual < FEWEST_LEVELS and _is_smooth(plane, smooth > (low + high) / 2):
+        return Light((low,), low + max(4 * FEWEST_LEVELS, is_empty * EMPTY_RANGE * noise), is_noisy=True)
     least, clear = (EMPTY_RANGE, EMPTY_RANGE) if is_empty else (LEAST_RANGE, NOISY_RANGE)
     span = max(high - low, least * noise, 1e-6 * max(1, abs(low)))
     return Light((low,), low + span, high - low < clear * grain)
+
+
+def _is_smooth(plane: np.ndarray, is_bright: np.ndarray) -> bool:
+    """As such blobs are. Counts of photons, however few, jump by a level or more between neighbours."""
+    jumps = np.abs(np.diff(plane.astype(np.float32)))[is_bright[:, 1:]]
+    return bool(jumps.sum() <= jumps.size)
