@@ -17,7 +17,7 @@ from uda.datasets.phantom import fluorescence_phantom, phantom_labels, stained_p
 from uda.imaging.calibration import Calibration, Given
 from uda.imaging.light import Light
 from uda.imaging.rasters import array_raster
-from uda.imaging.stains import Stains
+from uda.imaging.stains import Stains, lacks_eosin
 from uda.imaging.survey import DIAMETERS, busy_places, pooled
 from uda.segment.scale import scale_by_nuclei
 
@@ -86,6 +86,12 @@ def test_every_look_of_ihc_has_every_nucleus_and_its_share(nuclei, options):
         assert row["stain"] == "ihc"
         assert found_share(clear_border(ids), result.labels()) == 1
         assert len(set(clear_border(ids)[brown[part]]) - {0}) <= row["positive"] <= len(set(ids[brown[part]]))
+
+
+def test_blue_stroma_has_no_eosin_and_even_pale_he_has(field):
+    density = -np.log(field[0].clip(1) / 255)
+    assert lacks_eosin(light(density.mean(axis=2, keepdims=True) * (0.75, 0.55, 0.25), 255))
+    assert not any(lacks_eosin(light(density * strength, 255)) for strength in (0, 0.4, 1))
 
 
 def test_stains_are_told_apart_and_their_own_colours_are_measured(field):
@@ -187,15 +193,7 @@ def test_a_pixel_size_is_obeyed_and_one_that_no_nucleus_fits_is_flagged(nuclei, 
 
 @pytest.mark.parametrize(
     ("diameter", "pixel_size", "zoom"),
-    [
-        (20, None, 1),
-        (None, None, 1),
-        (11.5, None, 2),
-        (92, None, 0.25),
-        (12, 0.25, 1),
-        (92, 0.25, 0.25),
-        (200, 0.25, 1),
-    ],
+    [(20, None, 1), (None, None, 1), (10, None, 2), (69, None, 0.42), (12, 0.25, 1), (69, 0.25, 0.42), (200, 0.25, 1)],
 )
 def test_nuclei_change_the_zoom_only_if_they_could_be_nuclei(diameter, pixel_size, zoom):
     calibration = Calibration(light=Light((0,), 255), stains=Stains(), diameter=diameter, pixel_size=pixel_size)

@@ -12,7 +12,17 @@ from uda.imaging import survey
 from uda.imaging.channels import colour_order, lone_marker, named_channel, no_such_channel
 from uda.imaging.images import resize, resize_labels
 from uda.imaging.light import WHITE_QUANTILE, Light, ceiling_of, fluorescent_light, white_of
-from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, HE, IHC, KINDS, Stains, is_haematoxylin_alone, measure_stains
+from uda.imaging.stains import (
+    BRIGHTFIELD,
+    FLUORESCENCE,
+    HE,
+    IHC,
+    KINDS,
+    Stains,
+    is_haematoxylin_alone,
+    lacks_eosin,
+    measure_stains,
+)
 from uda.imaging.windows import Planes, Windows, window_at
 
 USUALLY = "usually "
@@ -76,7 +86,11 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
     white = white if len(white) == len(planes.channels) else white.mean(keepdims=True)
     judged = survey.judge(planes, places, white, ceiling)
     thinned, has_nuclei = _thinned(sample, in_sample), judged.has_nuclei > 2 / 3
-    kind, doubts = _kind(_possible(judged.kinds, has_nuclei, thinned, sketch, sample, ceiling), modality, given.stain)
+    odds = _possible(judged.kinds, has_nuclei, thinned, sketch, sample, ceiling)
+    light = Light(tuple(np.maximum(white, 1e-3 * ceiling).tolist()))
+    if odds[HE] < SURE and lacks_eosin(light.apply(thinned[None])):
+        odds[HE] = 0.0
+    kind, doubts = _kind(odds, modality, given.stain)
     if kind == FLUORESCENCE:
         if len(planes.channels) > 1:
             index = _lone_marker(windows, given, sketch, usable)
@@ -84,7 +98,6 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
         is_empty = judged.has_nuclei < SURE  # stretching an empty well in error makes nuclei of its specks
         light, stains = fluorescent_light(np.ascontiguousarray(sample[..., 0]), in_sample, is_empty), Stains(kind)
     else:
-        light = Light(tuple(np.maximum(white, 1e-3 * ceiling).tolist()))
         if kind == HE and given.stain == "auto" and has_nuclei and is_haematoxylin_alone(light.apply(sketch), usable):
             kind, doubts = IHC, ()
         stains = replace(given.stains, kind=kind) if given.stains else measure_stains(kind, light.apply(thinned[None]))

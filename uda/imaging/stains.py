@@ -95,6 +95,12 @@ def _hues(pixels: np.ndarray) -> np.ndarray:
     return density[clear] / strength[clear, None]
 
 
+def lacks_eosin(pixels: np.ndarray) -> bool:
+    """Most of the stained pixels absorb more red than green. In H&E hardly any do, since eosin takes green alone."""
+    red, green, _ = _hues(pixels).T
+    return bool(2 * np.sum(red > green) > len(red))
+
+
 def is_haematoxylin_alone(pixels: np.ndarray, usable: np.ndarray) -> bool:
     """As in negative IHC: the densities vary in one colour only, and it absorbs red as eosin does not."""
     step = 1 + max(pixels.shape) // 256
