@@ -21,8 +21,8 @@ from uda.cores import ordered_map
 from uda.datasets.named import find_dataset
 from uda.datasets.samples import Dataset, Sample, evenly_spaced
 from uda.errors import UserError, raise_problems
-from uda.imaging.calibration import IN_WORDS
 from uda.imaging.stacks import Stack
+from uda.imaging.stain_kind import IN_WORDS
 from uda.imaging.stains import FLUORESCENCE
 from uda.io.atomic import write_bytes
 from uda.io.locks import sole_use

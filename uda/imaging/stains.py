@@ -103,8 +103,8 @@ def lacks_eosin(pixels: np.ndarray) -> bool:
 
 def is_haematoxylin_alone(pixels: np.ndarray, usable: np.ndarray) -> bool:
     """As in negative IHC: the densities vary in one colour only, and it absorbs red as eosin does not."""
-    step = 1 + max(pixels.shape) // 256
-    density = optical_density(np.ascontiguousarray(cv2.blur(pixels, (3, 3))[::step, ::step]))[usable[::step, ::step]]
+    places = np.flatnonzero(usable)[:: int(usable.sum()) // 2**15 | 1]
+    density = optical_density(cv2.blur(pixels, (3, 3)).reshape(-1, 3)[places][None])
     variances, colours = np.linalg.eigh(np.cov(density.reshape(-1, 3).T, bias=True))
     red, green, blue = np.abs(colours[:, 2])
     return bool(variances[1] < SECOND_STAIN**2 * variances[2] and red > (green + blue) / 2)

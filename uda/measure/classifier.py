@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from uda.errors import UserError
-from uda.imaging.calibration import IN_WORDS
+from uda.imaging.stain_kind import IN_WORDS
 from uda.imaging.survey import softmax
 from uda.io.reading import reading
 from uda.measure.lens import STRIDE, Lens

@@ -21,8 +21,9 @@ from uda.datasets.named import find_dataset
 from uda.datasets.samples import Dataset, ImageSet
 from uda.errors import UserError, raise_problems
 from uda.evaluation.omissions import omissions
-from uda.imaging.calibration import IN_WORDS, USUALLY, Calibration, Given
+from uda.imaging.calibration import Calibration, Given
 from uda.imaging.images import LARGEST_UNSTREAMED_PIXELS
+from uda.imaging.stain_kind import IN_WORDS, USUALLY
 from uda.imaging.stains import KINDS, modality_for
 from uda.loading import load_predictor
 from uda.objects.annotations.geojson import read_points

@@ -16,9 +16,9 @@ from uda.export.check import histogram_of, legend_of
 from uda.export.colours import kinds_for
 from uda.export.pictures import overlay_of
 from uda.export.writers import WRITERS, Subject
-from uda.imaging.calibration import IN_WORDS
 from uda.imaging.images import Window
 from uda.imaging.rasters import Raster
+from uda.imaging.stain_kind import IN_WORDS
 from uda.io.reading import check_size
 from uda.measure.cells import CellGrower
 from uda.measure.doubts import doubts_about

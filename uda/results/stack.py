@@ -14,9 +14,9 @@ from uda.cores import ordered_map
 from uda.errors import UserError
 from uda.export.stacks import LabelStack
 from uda.export.writers import WRITERS
-from uda.imaging.calibration import IN_WORDS
 from uda.imaging.images import Window
 from uda.imaging.stacks import EACH, ArraySource, Stack
+from uda.imaging.stain_kind import IN_WORDS
 from uda.io.reading import check_size
 from uda.measure.rows import Rows
 from uda.measure.signals import signal_names

@@ -8,7 +8,7 @@ from fvcore.common.config import CfgNode
 from torch import nn
 
 from uda.datasets.named import PIXEL_SIZE_AT_40X
-from uda.imaging.calibration import USUALLY
+from uda.imaging.stain_kind import USUALLY
 from uda.imaging.stains import modality_for
 from uda.io.atomic import write_bytes
 from uda.io.reading import reading
