@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from uda.datasets.phantom import phantom_labels
+from uda.datasets.phantom import fluorescence_phantom, phantom_labels
 
 BLUE, BROWN, PINK = np.array([(0.65, 0.6, 0.29), (0.27, 0.57, 0.78), (0.07, 0.99, 0.11)])
 
@@ -32,6 +32,13 @@ def ihc_phantom(seed, membranes=False, dab=BROWN, counterstain=0.8, strength=2.0
     brown_amount = strength * (brown | (membranes & (rings > 0) & ~inside))
     amounts = (blurred(amount * texture)[..., None] for amount in (blue_amount, brown_amount))
     return light(next(amounts) * BLUE + next(amounts) * dab), labels, brown
+
+
+def well_phantom(corner):
+    """Its glow from 0 to 1, and its labels. So many columns of its lowest 70 rows are empty."""
+    glow, labels = fluorescence_phantom(np.random.default_rng(3), 448)
+    glow[-70:, -corner:], labels[-70:, -corner:] = glow.min() + 50, 0
+    return (glow - glow.min()) / np.ptp(glow), labels
 
 
 def found_share(labels, found):

@@ -10,14 +10,14 @@ from label_writers import text
 from PIL import Image, ImageDraw, ImageFont
 from skimage import data as samples
 from skimage.segmentation import clear_border
-from specimens import BLUE, BROWN, PINK, blurred, found_share, grain, ihc_phantom, light
+from specimens import BLUE, BROWN, PINK, blurred, found_share, grain, ihc_phantom, light, well_phantom
 
 import uda
 from uda.datasets.phantom import fluorescence_phantom, phantom_labels, stained_phantom
 from uda.imaging.calibration import Calibration, Given
 from uda.imaging.light import Light
 from uda.imaging.rasters import array_raster
-from uda.imaging.stains import Stains, lacks_eosin
+from uda.imaging.stains import Stains, hues_of, lacks_eosin
 from uda.imaging.survey import DIAMETERS, busy_places, pooled
 from uda.segment.scale import scale_by_nuclei
 
@@ -36,9 +36,7 @@ def field():
 
 @pytest.fixture(scope="module")
 def well():
-    glow, labels = fluorescence_phantom(np.random.default_rng(3), 448)
-    glow[-70:, -180:], labels[-70:, -180:] = glow.min() + 50, 0
-    return (glow - glow.min()) / np.ptp(glow), labels
+    return well_phantom(180)
 
 
 def row_of(model, pixels, *arguments, **options):
@@ -90,8 +88,8 @@ def test_every_look_of_ihc_has_every_nucleus_and_its_share(nuclei, options):
 
 def test_blue_stroma_has_no_eosin_and_even_pale_he_has(field):
     density = -np.log(field[0].clip(1) / 255)
-    assert lacks_eosin(light(density.mean(axis=2, keepdims=True) * (0.75, 0.55, 0.25), 255))
-    assert not any(lacks_eosin(light(density * strength, 255)) for strength in (0, 0.4, 1))
+    assert lacks_eosin(hues_of(light(density.mean(axis=2, keepdims=True) * (0.75, 0.55, 0.25), 255)))
+    assert not any(lacks_eosin(hues_of(light(density * strength, 255))) for strength in (0, 0.4, 1))
 
 
 def test_stains_are_told_apart_and_their_own_colours_are_measured(field):

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
-from specimens import blurred, ihc_phantom
+from specimens import blurred, ihc_phantom, well_phantom
 
 import uda
-from uda.datasets.phantom import fluorescence_phantom, stained_phantom
+from uda.datasets.phantom import stained_phantom
 
 SIDE, RADIUS = 448, 210
 DISTANCE = np.hypot(*np.indices((SIDE, SIDE)) - (SIDE - 1) / 2)
@@ -20,10 +20,7 @@ def nuclei():
 
 @pytest.fixture(scope="module")
 def well():
-    """From 0 to 1, with an empty corner."""
-    glow = fluorescence_phantom(np.random.default_rng(3), SIDE)[0]
-    glow[-70:, -220:] = glow.min() + 50
-    return (glow - glow.min()) / np.ptp(glow)
+    return well_phantom(220)[0]
 
 
 def covered(pixels, cover, shade):

@@ -17,7 +17,7 @@ def _shading(rng: np.random.Generator, side: int, most: float) -> np.ndarray:
     return 1 + np.float32(rng.uniform(0, most)) * noise_field(rng, side, (80, 300), 2)
 
 
-def _noise(rng: np.random.Generator, shape: tuple[int, ...], loudness: float) -> np.ndarray:
+def read_noise(rng: np.random.Generator, shape: tuple[int, ...], loudness: float) -> np.ndarray:
     return np.float32(loudness) * rng.standard_normal(shape, np.float32)
 
 
@@ -26,7 +26,7 @@ def lit(rng: np.random.Generator, light: np.ndarray) -> tuple[np.ndarray, np.nda
     lamp = rng.uniform(120, 275) * np.exp(-np.abs(rng.normal(0, 0.1, light.shape[2])))
     stored = light * lamp.astype(np.float32) * _shading(rng, len(light), 0.02)[..., None]
     palest = np.exp(-rng.uniform(0, 0.25) * rng.integers(2) * np.array([0.4, 1, 0.6])[: len(lamp)])
-    return stored + _noise(rng, stored.shape, log_uniform(rng, (0.2, 4))), np.minimum(lamp * palest, 255)
+    return stored + read_noise(rng, stored.shape, log_uniform(rng, (0.2, 4))), np.minimum(lamp * palest, 255)
 
 
 def glowing(rng: np.random.Generator, glow: np.ndarray, diameter: float) -> np.ndarray:
@@ -63,7 +63,7 @@ def glowing(rng: np.random.Generator, glow: np.ndarray, diameter: float) -> np.n
         around = soft(signal, rng.uniform(2, 10)) * rng.uniform(0, 3) + rng.uniform(0, 0.4) ** 2 * 3
         marker = (around * (1 + rng.uniform(0.1, 0.6) * noise_field(rng, side, (2, 25), 3))).clip(0)
         stored = stored + tinted(marker, np.eye(3)[rng.integers(3)])
-    stored = (stored + _noise(rng, stored.shape, noise)) * np.float32(
+    stored = (stored + read_noise(rng, stored.shape, noise)) * np.float32(
         min(gain, 330 / (1 + offset)) if has_nuclei else gain / (1 + offset)
     )
     return cv2.GaussianBlur(stored, (0, 0), 0.6).reshape(stored.shape) if rng.random() < 0.2 else stored
@@ -106,7 +106,7 @@ def with_sensor_faults(rng: np.random.Generator, stored: np.ndarray) -> np.ndarr
         is_hot = rng.random((*stored.shape[:2], 1)) < log_uniform(rng, (1e-4, 3e-3))
         stored = stored + is_hot * np.float32(np.ptp(stored) * log_uniform(rng, (0.5, 10)))
     if rng.random() < 0.06:
-        stored = stored + _noise(rng, (len(stored), 1, 1), float(stored.std()) * log_uniform(rng, (0.05, 0.5)))
+        stored = stored + read_noise(rng, (len(stored), 1, 1), float(stored.std()) * log_uniform(rng, (0.05, 0.5)))
     return stored
 
 

@@ -8,6 +8,7 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from tools.survey.camera import read_noise
 from uda.data.patches import log_uniform, pick
 from uda.objects.masks import grow, soft
 from uda.synthesis.artefacts import caption, margin
@@ -36,7 +37,7 @@ def _field_stop(rng: np.random.Generator, stored: np.ndarray) -> tuple[np.ndarra
     away = radius * rng.uniform(0, 0.5) if radius < side / 1.5 else radius + side * rng.uniform(-0.4, 0.3)
     cover = soft(np.hypot(y - away * np.sin(angle), x - away * np.cos(angle)) > radius, log_uniform(rng, (0.5, 14)))
     dark = np.float32(np.quantile(stored, 0.2) * rng.uniform(0, 0.15))
-    return cover, dark + np.float32(rng.uniform(0, 2)) * rng.standard_normal(stored.shape, np.float32), cover > 0.3
+    return cover, dark + read_noise(rng, stored.shape, rng.uniform(0, 2)), cover > 0.3
 
 
 def _lettering(rng: np.random.Generator, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,17 +12,8 @@ from uda.imaging import survey
 from uda.imaging.channels import colour_order, lone_marker, named_channel, no_such_channel
 from uda.imaging.images import resize, resize_labels
 from uda.imaging.light import Light, ceiling_of, fluorescent_light, white_of
-from uda.imaging.stain_kind import SURE, chosen_kind, possible_kinds
-from uda.imaging.stains import (
-    BRIGHTFIELD,
-    FLUORESCENCE,
-    HE,
-    IHC,
-    Stains,
-    is_haematoxylin_alone,
-    lacks_eosin,
-    measure_stains,
-)
+from uda.imaging.stain_kind import SURE, Samples, stain_kind
+from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, Stains, measure_stains
 from uda.imaging.windows import Planes, Windows, window_at
 
 CERTAIN = 0.97  # that a place is no specimen
@@ -82,22 +73,19 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
     white = np.array(given.white) if given.white else _white(sample, ceiling, in_sample)
     white = white if len(white) == len(planes.channels) else white.mean(keepdims=True)
     judged = survey.judge(planes, places, white, ceiling)
-    thinned, has_nuclei = _thinned(sample, in_sample), judged.has_nuclei > 2 / 3
-    odds = possible_kinds(judged.kinds, has_nuclei, thinned, sketch, sample, ceiling)
-    light = Light(tuple(np.maximum(white, 1e-3 * ceiling).tolist()))
-    if odds[HE] < SURE and lacks_eosin(light.apply(thinned[None])):
-        odds[HE] = 0.0
-    kind, doubts = chosen_kind(odds, modality, given.stain)
+    has_nuclei, light = judged.has_nuclei > 2 / 3, Light(tuple(np.maximum(white, 1e-3 * ceiling).tolist()))
+    samples = Samples(sketch, usable, sample, _thinned(sample, in_sample), ceiling, light)
+    kind, doubts = stain_kind(judged.kinds, has_nuclei, samples, modality, given.stain)
     if kind == FLUORESCENCE:
         if len(planes.channels) > 1:
             index = _lone_marker(windows, given, sketch, usable)
             planes, sample = planes.only(index), sample[..., index, None]
         is_empty = judged.has_nuclei < SURE  # stretching an empty well in error makes nuclei of its specks
         light, stains = fluorescent_light(np.ascontiguousarray(sample[..., 0]), in_sample, is_empty), Stains(kind)
+    elif given.stains:
+        stains = replace(given.stains, kind=kind)
     else:
-        if kind == HE and given.stain == "auto" and has_nuclei and is_haematoxylin_alone(light.apply(sketch), usable):
-            kind, doubts = IHC, ()
-        stains = replace(given.stains, kind=kind) if given.stains else measure_stains(kind, light.apply(thinned[None]))
+        stains = measure_stains(kind, samples.hues, len(samples.values))
     return planes, Calibration(
         light=light,
         stains=stains,
@@ -107,7 +95,7 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
         spread=judged.spread,
         may_be_coarse=judged.is_coarse > (1 - SURE) / 2,
         excluded=_excluded(ground, light.fluorescent),
-        doubts=doubts if has_nuclei else (),
+        doubts=doubts,
     )
 
 

@@ -100,11 +100,11 @@ def fluorescent_light(plane: np.ndarray, usable: np.ndarray, is_empty: bool) -> 
     peaks = np.sort(blocks[is_peak])[::-1]
     ignored = min((len(peaks) - 1) // 2, max(IGNORED_PEAKS, int(IGNORED_SHARE * len(peaks))))
     high = float(peaks[ignored]) if len(peaks) else float(blocks.max())
-    if plane.dtype.kind == "u" and high - usual < FEWEST_LEVELS and _is_smooth(plane, smooth > (low + high) / 2):
-        return Light((low,), low + max(high - low, 4 * FEWEST_LEVELS, is_empty * EMPTY_RANGE * noise), is_noisy=True)
+    is_faint = plane.dtype.kind == "u" and high - usual < FEWEST_LEVELS
+    is_rounding = is_faint and _is_smooth(plane, smooth > (low + high) / 2)
     least, clear = (EMPTY_RANGE, EMPTY_RANGE) if is_empty else (LEAST_RANGE, NOISY_RANGE)
-    span = max(high - low, least * noise, 1e-6 * max(1, abs(low)))
-    return Light((low,), low + span, high - low < clear * grain)
+    span = max(high - low, least * noise, is_rounding * 4 * FEWEST_LEVELS, 1e-6 * max(1, abs(low)))
+    return Light((low,), low + span, is_rounding or high - low < clear * grain)
 
 
 def _is_smooth(plane: np.ndarray, is_bright: np.ndarray) -> bool:

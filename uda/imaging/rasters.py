@@ -77,10 +77,13 @@ class Raster:
         """Whether each point lies on one. Its blurred fringe may show a nucleus, but not how that is stained."""
         if not self.has_excluded:
             return np.zeros(np.broadcast_shapes(y.shape, x.shape), bool)
-        excluded = self.calibration.excluded.view(np.uint8)
-        excluded = cv2.dilate(excluded, FRINGE) if with_fringe else excluded
+        excluded = self._fringed if with_fringe else self.calibration.excluded
         rows, columns = (at * cells // side for at, cells, side in zip((y, x), excluded.shape, self.shape, strict=True))
-        return excluded[rows.astype(int), columns.astype(int)].view(bool)
+        return excluded[rows.astype(int), columns.astype(int)]
+
+    @cached_property
+    def _fringed(self) -> np.ndarray:
+        return cv2.dilate(self.calibration.excluded.view(np.uint8), FRINGE).view(bool)
 
     def without_black_margins(self, pixels: np.ndarray, window: Window) -> np.ndarray:
         """What `read` gave of brightfield, with those as glass. Beside them a dark nucleus passes for dust."""

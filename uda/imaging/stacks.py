@@ -18,7 +18,7 @@ from uda.imaging.rasters import Raster, array_raster, raster_of
 from uda.imaging.readers import open_source
 from uda.imaging.readers.contents import checked_axes
 from uda.imaging.stains import FLUORESCENCE
-from uda.imaging.windows import Planes, Windows, window_at
+from uda.imaging.windows import Planes, Windows, spread_over, window_at
 
 Z_MODES = VOLUME, MAX, EACH = "volume", "max", "each"
 LOOKED_AT, SURVEYED, SURVEYED_SIDE = 18, 6, 640  # planes; those of them with most detail; and how much of each
@@ -75,7 +75,7 @@ class Stack:
         """Frames and planes from all over it. The golden ratio keeps the two out of step."""
         count = self.frames * self.depth
         if count <= most or 1 in (self.frames, self.depth):
-            return [divmod(index, self.depth) for index in _spread_over(count, most)]
+            return [divmod(index, self.depth) for index in spread_over(count, most)]
         return [(index * self.frames // most, int((0.5 + 0.618 * index) % 1 * self.depth)) for index in range(most)]
 
     def _calibrated(self, given: Given) -> Raster:
@@ -89,9 +89,9 @@ class Stack:
         crops = []
         for place in places:
             planes = Planes(self._windows(*place), channels)
-            grey = planes.overview.sum(axis=2, dtype=np.float32)
-            middle = survey.busy_places(grey, np.ones(grey.shape, bool), planes.shape, 3)[0]
-            crops.append(planes.read(window_at(planes.shape, middle, (SURVEYED_SIDE,) * 2)).copy())
+            crops.append(planes.read(window_at(planes.shape, _busy_place(planes), (SURVEYED_SIDE,) * 2)).copy())
+        if len(crops) == 1:
+            return crops[0]
         spreads = np.array(
             [[cv2.blur(plane.astype(np.float32), (3, 3)).std() for plane in cv2.split(crop)] for crop in crops]
         )
@@ -103,7 +103,7 @@ class Stack:
         """The film's, unless that frame has bleached or flared so far that its range would hide its nuclei."""
         if self.frames == 1 or not (usual := self.surveyed.calibration.light).fluorescent:
             return self.surveyed.calibration.light
-        places = ((frame, z) for z in _spread_over(self.depth, LOOKED_AT))
+        places = ((frame, z) for z in spread_over(self.depth, LOOKED_AT))
         plane = self._sheet(places, self.surveyed.planes.channels)[..., 0]
         own = fluorescent_light(plane, np.ones(plane.shape, bool), is_empty=False)
         if max(abs(own.clear[0] - usual.clear[0]), abs(own.full - usual.full)) < (usual.full - usual.clear[0]) / 2:
@@ -127,9 +127,11 @@ class Stack:
         return Raster(planes, calibration, self.surveyed.markers)
 
 
-def _spread_over(count: int, most: int) -> list[int]:
-    """The middles of up to so many equal parts."""
-    return [(2 * index + 1) * count // (2 * min(count, most)) for index in range(min(count, most))]
+def _busy_place(planes: Planes) -> tuple[int, int]:
+    if max(planes.shape) <= SURVEYED_SIDE:
+        return 0, 0
+    grey = reduce(np.add, cv2.split(planes.overview.astype(np.float32)))
+    return survey.busy_places(grey, np.ones(grey.shape, bool), planes.shape, 3)[0]
 
 
 class _Denoised(Windows):

@@ -1,23 +1,54 @@
 """From the survey's odds to one kind of stain: what the pixels rule out, what was given, and any doubt."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import cv2
 import numpy as np
 
 from uda.imaging import survey
 from uda.imaging.channels import lone_marker
-from uda.imaging.light import WHITE_QUANTILE
-from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, HE, IHC, KINDS
+from uda.imaging.light import WHITE_QUANTILE, Light
+from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, HE, IHC, KINDS, hues_of, is_haematoxylin_alone, lacks_eosin
 
 USUALLY = "usually "
 SURE = 0.8  # a judgement with a lower probability is told to the user
 IN_WORDS = dict(zip(KINDS, ("H&E", "IHC", "another brightfield stain", "fluorescence"), strict=True))
 
 
-def possible_kinds(
-    kinds: np.ndarray, has_nuclei: bool, values: np.ndarray, sketch: np.ndarray, sample: np.ndarray, ceiling: float
-) -> dict[str, float]:
-    """The survey's probabilities, less the kinds that these (N, C) values rule out."""
-    odds = dict(zip(KINDS, kinds.tolist(), strict=True))
+@dataclass(frozen=True)
+class Samples:
+    """Of an image's stored values, without its ink and margins."""
+
+    sketch: np.ndarray  # all of it, reduced
+    usable: np.ndarray  # which of those pixels count
+    detail: np.ndarray  # parts at full resolution
+    values: np.ndarray  # (N, C) from those parts
+    ceiling: float
+    lamp: Light
+
+    @cached_property
+    def hues(self) -> np.ndarray:
+        return hues_of(self.lamp.apply(self.values[None]))
+
+
+def stain_kind(
+    kinds: np.ndarray, has_nuclei: bool, samples: Samples, modality: str, stain: str
+) -> tuple[str, tuple[str, ...]]:
+    """From the survey's probability of each of KINDS. Any doubt comes with it."""
+    odds = _possible(kinds, has_nuclei, samples)
+    if 0 < odds[HE] < SURE and lacks_eosin(samples.hues):
+        odds[HE] = 0.0
+    kind, doubts = _chosen(odds, modality, stain)
+    may_be_negative = kind == HE and stain == "auto" and has_nuclei
+    if may_be_negative and is_haematoxylin_alone(samples.lamp.apply(samples.sketch), samples.usable):
+        return IHC, ()
+    return kind, doubts if has_nuclei else ()
+
+
+def _possible(kinds: np.ndarray, has_nuclei: bool, samples: Samples) -> dict[str, float]:
+    """Less the kinds that the light rules out."""
+    odds, values = dict(zip(KINDS, kinds.tolist(), strict=True)), samples.values
     is_colour = (values != values[:, :1]).any()
     if is_colour and odds[FLUORESCENCE] < 1 - SURE:
         return odds
@@ -25,10 +56,10 @@ def possible_kinds(
     is_even = (brightest - darkest < usual / 2).all()
     if is_colour:
         # Several markers would each leave dark ground, so colours that are all bright and even come from a lamp.
-        has_lamp = is_even and darkest.min() > survey.LEAST_WHITE * ceiling and lone_marker(sketch) is None
-        return odds | {FLUORESCENCE: 0.0} if has_lamp else odds
+        is_lit = is_even and darkest.min() > survey.LEAST_WHITE * samples.ceiling
+        return odds | {FLUORESCENCE: 0.0} if is_lit and lone_marker(samples.sketch, samples.usable) is None else odds
     # An even grey field is transmitted light only if something in it absorbs light.
-    absorbs = has_nuclei and (usual - darkest > 1.3 * (brightest - usual)).all() and _has_dark_spots(sample)
+    absorbs = has_nuclei and (usual - darkest > 1.3 * (brightest - usual)).all() and _has_dark_spots(samples.detail)
     glows = 1.0 if is_even and not absorbs else odds[FLUORESCENCE]
     return {HE: 0.0, IHC: 0.0, BRIGHTFIELD: 1 - glows, FLUORESCENCE: glows}
 
@@ -39,7 +70,7 @@ def _has_dark_spots(sample: np.ndarray) -> bool:
     return bool((cv2.blur(plane, (5, 5)) < 0.9 * cv2.blur(plane, (survey.CROP,) * 2)).any())
 
 
-def chosen_kind(odds: dict[str, float], modality: str, stain: str) -> tuple[str, tuple[str, ...]]:
+def _chosen(odds: dict[str, float], modality: str, stain: str) -> tuple[str, tuple[str, ...]]:
     """The likeliest kind that is allowed, and any doubt that would change the results."""
     if modality == FLUORESCENCE:
         return FLUORESCENCE, ()

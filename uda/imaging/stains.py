@@ -87,7 +87,7 @@ def modality_for(stain: str) -> str:
     return stain if stain in ("auto", FLUORESCENCE) else BRIGHTFIELD
 
 
-def _hues(pixels: np.ndarray) -> np.ndarray:
+def hues_of(pixels: np.ndarray) -> np.ndarray:
     """(N, 3) optical densities of length 1, of the pixels whose hue is their stain's."""
     density = optical_density(pixels).reshape(-1, 3) / np.float32(np.log(10))
     strength = np.sqrt(np.square(density) @ np.ones(3, np.float32))
@@ -95,9 +95,9 @@ def _hues(pixels: np.ndarray) -> np.ndarray:
     return density[clear] / strength[clear, None]
 
 
-def lacks_eosin(pixels: np.ndarray) -> bool:
+def lacks_eosin(hues: np.ndarray) -> bool:
     """Most of the stained pixels absorb more red than green. In H&E hardly any do, since eosin takes green alone."""
-    red, green, _ = _hues(pixels).T
+    red, green, _ = hues.T
     return bool(2 * np.sum(red > green) > len(red))
 
 
@@ -110,11 +110,14 @@ def is_haematoxylin_alone(pixels: np.ndarray, usable: np.ndarray) -> bool:
     return bool(variances[1] < SECOND_STAIN**2 * variances[2] and red > (green + blue) / 2)
 
 
-def measure_stains(kind: str, pixels: np.ndarray) -> Stains:
-    """A stain's colour is that of the purer half of the pixels that are nearer to it than to the other stain."""
+def measure_stains(kind: str, hues: np.ndarray, pixels: int) -> Stains:
+    """A stain's colour is that of the purer half of the pixels that are nearer to it than to the other stain.
+
+    `hues` are those that were found among so many `pixels`.
+    """
     if kind not in (HE, IHC):
         return Stains(kind)
-    standard, hues, prior = Stains(kind).vectors, _hues(pixels), SCARCE * pixels.size / 3
+    standard, prior = Stains(kind).vectors, SCARCE * pixels
     leaning = hues @ (standard[0] - standard[1]).astype(np.float32)
     colours, counts = [], []
     for usual, towards in zip(standard, (leaning, -leaning), strict=True):

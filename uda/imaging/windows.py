@@ -124,9 +124,17 @@ def reduced(read: Reader, shape: Size, step: int) -> np.ndarray:
     return np.atleast_3d(cv2.vconcat(rows))
 
 
+def spread_over(count: int, most: int) -> list[int]:
+    """The middles of up to so many equal parts."""
+    return [(2 * index + 1) * count // (2 * min(count, most)) for index in range(min(count, most))]
+
+
+def span_at(side: int, middle: int, length: int) -> range:
+    """Round that middle, moved and cut to fit."""
+    first = max(min(middle - length // 2, side - length), 0)
+    return range(first, min(first + length, side))
+
+
 def window_at(shape: Size, place: Sequence[int], size: Size) -> Window:
-    """Round that place, moved and cut to fit."""
-    height, width = min(size[0], shape[0]), min(size[1], shape[1])
-    top = min(max(place[0] - height // 2, 0), shape[0] - height)
-    left = min(max(place[1] - width // 2, 0), shape[1] - width)
-    return top, left, top + height, left + width
+    rows, columns = map(span_at, shape, place, size)
+    return rows.start, columns.start, rows.stop, columns.stop

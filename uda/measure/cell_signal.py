@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from uda.imaging.images import Window
-from uda.imaging.windows import Windows
+from uda.imaging.windows import Windows, span_at, spread_over
 from uda.measure.shading import shading_of
 
 BRIGHT = 2**10  # the level of bright cells; whole numbers make every window agree to the last bit
@@ -21,9 +21,8 @@ SMOOTHED_NOISE = 0.37  # what that blur leaves of the median step between neighb
 
 def _spans(side: int) -> list[range]:
     """The rows, or the columns, of blocks all over an image."""
-    count, length = min(SAMPLES, -(-side // SAMPLE_SIDE)), min(side, SAMPLE_SIDE)
-    firsts = ((np.arange(count) + 0.5) * side // count - length // 2).clip(0, side - length).astype(int).tolist()
-    return [range(first, first + length) for first in firsts]
+    middles = spread_over(side, min(SAMPLES, -(-side // SAMPLE_SIDE)))
+    return [span_at(side, middle, SAMPLE_SIDE) for middle in middles]
 
 
 class CellSignal:
