@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
-from specimens import blurred, ihc_phantom, well_phantom
+from specimens import blurred, ihc_phantom, light, well_phantom
 
 import uda
 from uda.datasets.phantom import stained_phantom
@@ -66,6 +66,15 @@ def test_the_dark_round_a_field_is_not_brown(nuclei, view):
 def test_a_narrow_margin_is_no_tissue(nuclei, shade):
     pixels = np.pad(stained_phantom(np.random.default_rng(5), 384)[0], [(48,), (48,), (0,)], constant_values=shade)
     assert nuclei.segment(pixels, 0.25).summary()["tissue_mm2"][0] == pytest.approx(384**2 / 16e6, rel=0.04)
+
+
+@pytest.mark.parametrize("loss", [0.15, 0.35])
+@pytest.mark.parametrize("form", [(DISTANCE / DISTANCE.max()) ** 2, np.linspace(1, 0, SIDE)], ids=["vignette", "ramp"])
+def test_glass_where_the_lamp_is_dimmer_is_no_tissue(nuclei, form, loss):
+    pixels = stained_phantom(np.random.default_rng(5), SIDE)[0]
+    pixels[:, :192] = light(np.zeros((SIDE, 192, 3)))
+    row = nuclei.segment(np.uint8(pixels * (1 - loss * form[..., None])), 0.25).summary().iloc[0]
+    assert row["tissue_mm2"] == pytest.approx(SIDE * (SIDE - 192) / 16e6, rel=0.04)
 
 
 @pytest.mark.parametrize("shade", [(255, 255, 255), (255, 255, 0)])

@@ -1,11 +1,14 @@
 """Where calibrated pixels differ from bare glass, or from a dark background."""
 
+from functools import reduce
+
 import cv2
 import numpy as np
 
 from uda.imaging.images import resize, resize_labels
 from uda.imaging.rasters import Raster
 from uda.imaging.survey import STRIDE
+from uda.objects.masks import grow
 
 LEAST_CONTRAST = 12  # grey levels, against white
 WIDEST_GAP, FINEST_MASK = 40, 1.0  # µm
@@ -36,18 +39,29 @@ def is_glass(raster: Raster, window: tuple[int, int, int, int]) -> bool:
     return bool(_contrast(glimpse).max() <= LEAST_CONTRAST)
 
 
+def _open_glass(pixels: np.ndarray, contrast: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """Glass of at least that size, though the lamp may be dimmer there: it has no colour and no detail."""
+    is_grey = contrast - ~reduce(cv2.max, cv2.split(pixels)) <= LEAST_CONTRAST
+    detail = cv2.morphologyEx(contrast, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    is_blank = is_grey & (detail <= LEAST_CONTRAST // 2) & (contrast < 128)
+    return grow(cv2.morphologyEx(is_blank.view(np.uint8), cv2.MORPH_OPEN, least) > 0, 1) & is_grey
+
+
 def section_mask(raster: Raster, pixel_size: float) -> np.ndarray:
     """Where the section lies, reduced. It includes pale stroma and the gaps between cells, and no ink or margin."""
     step = max(raster.planes.overview_step * pixel_size, FINEST_MASK)
     size = [max(1, round(side * pixel_size / step)) for side in raster.shape]
-    contrast = _contrast(cv2.medianBlur(resize(raster.overview, *np.minimum(size, raster.overview.shape[:2])), 3))
+    pixels = cv2.medianBlur(resize(raster.overview, *np.minimum(size, raster.overview.shape[:2])), 3)
     beside, gap = (np.ones((2 * max(1, round(width / step / 2)) + 1,) * 2, np.uint8) for width in (0, WIDEST_GAP))
+    contrast = _contrast(pixels)
     excluded = resize_labels(raster.calibration.excluded.view(np.uint8), *contrast.shape)
     # Ink fades out beyond the survey's coarse map of it, but a margin, which is pure white or black, does not.
     inked = excluded * ((contrast > 0) & (contrast < 255))
     reach = round(STRIDE * len(contrast) / len(raster.calibration.excluded))
     inked = cv2.dilate(cv2.erode(inked, beside), beside, iterations=2 * reach)
     fading = inked & (contrast > LEAST_CONTRAST)
+    if not raster.calibration.light.fluorescent:
+        contrast[_open_glass(pixels, contrast, gap)] = 0
     contrast[(inked | excluded) > 0] = 0
     mask = cv2.morphologyEx((contrast > LEAST_CONTRAST).view(np.uint8), cv2.MORPH_CLOSE, gap)
     # A pixel on the edge counts if it is over half tissue.
