@@ -22,7 +22,7 @@ def light(density, white=245):
     return np.clip(white * np.exp(-density) + noise, 0, 255).astype("u1")
 
 
-def ihc_phantom(seed, membranes=False, dab=BROWN, counterstain=0.8, strength=2.0, side=320):
+def ihc_phantom(seed, membranes=False, dab=BROWN, counterstain=0.8, strength=2.0, side=320, blue=BLUE):
     """Its pixels, its labels, and where its brown nuclei are."""
     labels = phantom_labels(np.random.default_rng(seed), side, 11, side**2 // 1700)
     brown = (labels % 4 == 1) & (not membranes)
@@ -31,7 +31,7 @@ def ihc_phantom(seed, membranes=False, dab=BROWN, counterstain=0.8, strength=2.0
     blue_amount = counterstain * (0.125 + (inside & ~brown))
     brown_amount = strength * (brown | (membranes & (rings > 0) & ~inside))
     amounts = (blurred(amount * texture)[..., None] for amount in (blue_amount, brown_amount))
-    return light(next(amounts) * BLUE + next(amounts) * dab), labels, brown
+    return light(next(amounts) * blue + next(amounts) * dab), labels, brown
 
 
 def well_phantom(corner):

@@ -21,6 +21,7 @@ from uda.imaging.stains import Stains, hues_of, lacks_eosin
 from uda.imaging.survey import DIAMETERS, busy_places, pooled
 from uda.segment.scale import scale_by_nuclei
 
+VIOLET = np.array([0.58, 0.75, 0.32])
 LAMPS = [(0.6, 0.6, 0.6), (1.04, 1.04, 1.04), (1, 0.88, 0.7), (0.72, 0.85, 1)]
 
 
@@ -73,8 +74,8 @@ def test_no_lamp_changes_the_count_the_area_the_stain_or_the_share(nuclei, field
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"dab": np.array([0.35, 0.68, 0.64])}, {"strength": 5.5}, {"counterstain": 0.14}],
-    ids=["brown", "reddish", "nearly black", "pale counterstain"],
+    [{}, {"dab": np.array([0.35, 0.68, 0.64])}, {"strength": 5.5}, {"counterstain": 0.14}, {"blue": VIOLET}],
+    ids=["brown", "reddish", "nearly black", "pale counterstain", "violet counterstain"],
 )
 def test_every_look_of_ihc_has_every_nucleus_and_its_share(nuclei, options):
     pixels, labels, brown = ihc_phantom(2, **options)
@@ -84,6 +85,17 @@ def test_every_look_of_ihc_has_every_nucleus_and_its_share(nuclei, options):
         assert row["stain"] == "ihc"
         assert found_share(clear_border(ids), result.labels()) == 1
         assert len(set(clear_border(ids)[brown[part]]) - {0}) <= row["positive"] <= len(set(ids[brown[part]]))
+
+
+@pytest.mark.parametrize("counterstain", [(0.65, 0.7, 0.29), VIOLET], ids=["standard", "violet"])
+@pytest.mark.parametrize("name", ["22_2", "6_2"])
+def test_real_ki67_keeps_its_share_with_another_counterstain(nuclei, real_data, name, counterstain):
+    plain = nuclei.segment(real_data / f"ihc/labelled/images/{name}.png")
+    density, vectors = -np.log(plain.raster.whole().clip(1) / 255), plain.raster.calibration.stains.vectors
+    amount = (density @ np.linalg.pinv(vectors))[..., :1].clip(0)
+    row = row_of(nuclei, light(density + amount * (counterstain - vectors[0])))
+    assert row["stain"] == "ihc"
+    assert row["percent_positive"] == pytest.approx(plain.summary()["percent_positive"][0], abs=4)
 
 
 def test_blue_stroma_has_no_eosin_and_even_pale_he_has(field):

@@ -8,6 +8,9 @@ from specimens import blurred, ihc_phantom, light, well_phantom
 
 import uda
 from uda.datasets.phantom import stained_phantom
+from uda.imaging.calibration import Given
+from uda.imaging.rasters import array_raster
+from uda.imaging.tissue import section_mask
 
 SIDE, RADIUS = 448, 210
 DISTANCE = np.hypot(*np.indices((SIDE, SIDE)) - (SIDE - 1) / 2)
@@ -75,6 +78,11 @@ def test_glass_where_the_lamp_is_dimmer_is_no_tissue(nuclei, form, loss):
     pixels[:, :192] = light(np.zeros((SIDE, 192, 3)))
     row = nuclei.segment(np.uint8(pixels * (1 - loss * form[..., None])), 0.25).summary().iloc[0]
     assert row["tissue_mm2"] == pytest.approx(SIDE * (SIDE - 192) / 16e6, rel=0.04)
+
+
+def test_pale_tissue_that_an_overview_has_made_smooth_is_no_glass():
+    pixels = light(np.pad(np.ones((200, 200, 3)), [(50,), (50,), (0,)]) * (0.1, 0.09, 0.07))
+    assert section_mask(array_raster(pixels, Given(stain="ihc")), 8).mean() == pytest.approx(4 / 9, abs=0.02)
 
 
 @pytest.mark.parametrize("shade", [(255, 255, 255), (255, 255, 0)])

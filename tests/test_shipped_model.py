@@ -88,6 +88,18 @@ def test_few_and_faint_fluorescent_nuclei_are_found(nuclei, count, brightness):
     assert not nuclei.predict(np.uint16(400 + noise)).any()
 
 
+@pytest.mark.parametrize("radius", [5, 6])
+def test_the_small_bright_nuclei_of_dying_cells_are_not_taken_for_dust(nuclei, radius):
+    labels, condensed = phantom_labels(np.random.default_rng(0), 320, 11, 30), np.zeros((320, 320), np.int32)
+    labels[:80] = 0
+    for value in range(1, 7):
+        cv2.circle(condensed, (48 * value - 10, 30 + 10 * (value % 2)), radius, value, cv2.FILLED)
+    glow = cv2.GaussianBlur(
+        110.0 * (labels > 0) * (1 + 0.1 * grain(labels.shape, 1.5)) + 250 * (condensed > 0), (0, 0), 1.3
+    )
+    assert found_share(condensed, nuclei.predict(np.uint8(4 + glow), 0.25)) == 1
+
+
 @pytest.mark.parametrize("ink", [(1.9, 0.5, 0.7), (1.8, 1.2, 0.3), (1.5, 1.5, 1.5)])
 def test_marker_ink_holds_no_nuclei(nuclei, ink):
     y, x = np.indices((300, 300))

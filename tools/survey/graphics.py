@@ -1,20 +1,11 @@
 """What cameras and people put on or round a picture: margins, an eyepiece's dark surround, scale bars and text."""
 
-import string
-from functools import cache
-from pathlib import Path
-
-import matplotlib
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
 from tools.survey.camera import read_noise
 from uda.data.patches import log_uniform, pick
 from uda.objects.masks import grow, soft
-from uda.synthesis.artefacts import caption, margin
-
-FONTS = ("DejaVuSans", "DejaVuSans-Bold", "DejaVuSerif", "DejaVuSansMono", "STIXGeneral", "STIXGeneralBol", "cmss10")
-LETTERS = list(3 * string.ascii_lowercase + string.ascii_uppercase + string.digits + " " * 20 + "().:-")
+from uda.synthesis.graphics import caption, margin, small_print
 
 
 def with_graphics(rng: np.random.Generator, stored: np.ndarray, is_lit: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -41,22 +32,8 @@ def _field_stop(rng: np.random.Generator, stored: np.ndarray) -> tuple[np.ndarra
 
 
 def _lettering(rng: np.random.Generator, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    cover = caption(rng, len(stored), (5, 26)) if rng.random() < 0.45 else _text(rng, len(stored))
+    cover = caption(rng, len(stored), (5, 26)) if rng.random() < 0.45 else small_print(rng, len(stored), (9, 70))
     shade = np.array([0 if stored.mean() > 100 and rng.random() < 0.7 else pick(rng, [255, 255, 200])], np.float32)
     if stored.shape[2] == 3 and rng.random() < 0.2:
         shade = rng.permutation(np.array([255, 0, pick(rng, [0, 255])], np.float32))
     return cover, shade, grow(cover > 0.2, 6)
-
-
-def _text(rng: np.random.Generator, side: int) -> np.ndarray:
-    """Drawn at twice the size, since the survey sees it reduced."""
-    picture, font = Image.new("L", (2 * side,) * 2), _font(pick(rng, FONTS), round(log_uniform(rng, (9, 70))))
-    lines = ("".join(rng.choice(LETTERS, rng.integers(4, 40))) for _ in range(pick(rng, [1, 1, 2])))
-    corner = rng.uniform(-0.5, 1) * side, rng.uniform(0, 1.7) * side
-    ImageDraw.Draw(picture).text(corner, "\n".join(lines), fill=255, font=font)
-    return np.asarray(picture.reduce(2)) / np.float32(255)
-
-
-@cache
-def _font(name: str, size: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts/ttf" / f"{name}.ttf", size)

@@ -12,7 +12,6 @@ from tools.survey.graphics import with_graphics
 from uda.console import track
 from uda.data.augmentation import augment
 from uda.data.patches import cut, log_uniform, pick, random_window
-from uda.imaging.evidence import is_brown
 from uda.imaging.images import resize
 from uda.imaging.light import ceiling_of, white_of
 from uda.imaging.stains import (
@@ -23,12 +22,13 @@ from uda.imaging.stains import (
     IHC,
     KINDS,
     from_optical_density,
+    is_brown,
     optical_density,
 )
-from uda.imaging.survey import CROP, DIAMETERS, STRIDE, shown
+from uda.imaging.survey import CROP, DIAMETERS, SHOWN_WHITE, STRIDE, shown
 from uda.objects.masks import grow, soft
 from uda.synthesis.artefacts import PIGMENT, ink_stroke
-from uda.synthesis.restaining import HAEMATOXYLIN, PALE_BLUE, any_dab, tinted, varied
+from uda.synthesis.restaining import DAB, HAEMATOXYLIN, PALE_BLUE, any_dab, tinted, varied
 from uda.synthesis.textures import noise_field
 
 LARGE_SHARE = 0.2  # of the batches, which are like overviews, where a cell may see no border; the others are crops
@@ -54,7 +54,7 @@ class Views:
 
     def __call__(self, rng: np.random.Generator, progress: float) -> dict[str, Any]:
         pool, count = (self.overviews, BATCH // 4) if rng.random() < LARGE_SHARE else (self.crops, BATCH)
-        parts = zip(*(pick(rng, pool) for _ in range(count)), strict=True)
+        parts = zip(*(_counterstained(rng, pick(rng, pool)) for _ in range(count)), strict=True)
         batch = {name: torch.from_numpy(np.array(part)) for name, part in zip(View._fields, parts, strict=True)}
         turns, is_flipped = int(rng.integers(4)), rng.random() < 0.5
         for name, axes in (("pixels", (1, 2)), ("ground", (2, 3))):
@@ -80,8 +80,6 @@ class Views:
             pixels, kinds = (
                 (_pigmented(rng, pixels, diameter), kinds) if change < 0.16 else (_as_ihc(rng, pixels), (IHC,))
             )
-        if kinds == (IHC,) and rng.random() < 0.25 and _brown_share(pixels) > 0.02:
-            pixels = _purpled(rng, pixels)
         if FLUORESCENCE not in kinds and rng.random() < 0.2:
             pixels = _faded(rng, pixels)
         if (bare := rng.random()) < 0.25:
@@ -186,16 +184,20 @@ def _as_ihc(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
     return from_optical_density(tinted(nuclear + tissue * rng.uniform(0, 0.6) ** 2, blue) + tinted(brown, any_dab(rng)))
 
 
-def _brown_share(pixels: np.ndarray) -> float:
-    density = optical_density(pixels)
-    return np.mean(is_brown(density) & (density[..., 2] > 0.4))
-
-
-def _purpled(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
-    """Haematoxylin that was not blued, so that only the brown tells IHC from H&E."""
-    density = optical_density(pixels)
-    blueness = (density[..., 0] - density[..., 2]).clip(0)
-    return from_optical_density(density + tinted(blueness, np.array([-1, 1, 0]) * rng.uniform(0.1, 0.55)))
+def _counterstained(rng: np.random.Generator, view: View) -> View:
+    """IHC with its haematoxylin anywhere from blue to violet. The most violet passes for H&E, but for its brown."""
+    if view.kinds != [kind == IHC for kind in KINDS] or rng.random() < 0.35:
+        return view
+    density = optical_density(view.pixels[..., :3].copy()) - np.float32(np.log(255 / SHOWN_WHITE))
+    red, green, blue = cv2.split(density)
+    amount, is_blue = (red - blue * (DAB[0] / DAB[2])).clip(0), red > blue
+    if (total := amount[is_blue].sum()) < 1:
+        return view
+    has_brown = np.mean(is_brown(density) & (blue > 0.4)) > 0.01
+    ratio = log_uniform(rng, (0.58 if has_brown else 0.75, 1.3))  # of the red that it absorbs to the green
+    shift = np.clip((red[is_blue].sum() - ratio * green[is_blue].sum()) / (total * (1 + ratio)), -0.4, 0.6)
+    colours = cv2.convertScaleAbs(np.exp(tinted(amount, np.array([shift, -shift, 0])) - density), alpha=SHOWN_WHITE)
+    return view._replace(pixels=np.dstack([colours, view.pixels[..., 3]]))
 
 
 def _faded(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:

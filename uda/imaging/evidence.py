@@ -30,12 +30,6 @@ def likely_nuclei(pixels: np.ndarray, stains: Stains) -> np.ndarray:
     return np.logical_and(*blobs(pixels, stains))
 
 
-def is_brown(density: np.ndarray) -> np.ndarray:
-    """Of (..., 3) optical densities. Blood and eosin absorb as much green as blue, or more."""
-    red, green, blue = np.moveaxis(density, -1, 0)
-    return (blue > 1.05 * green) & (blue > 1.25 * red)
-
-
 def stained_blobs(stain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pixels with much of a stain, and pixels with more of it than their surroundings, as pale nuclei have."""
     stain = cv2.GaussianBlur(stain, (0, 0), 1.5)

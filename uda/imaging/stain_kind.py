@@ -9,7 +9,18 @@ import numpy as np
 from uda.imaging import survey
 from uda.imaging.channels import lone_marker
 from uda.imaging.light import WHITE_QUANTILE, Light
-from uda.imaging.stains import BRIGHTFIELD, FLUORESCENCE, HE, IHC, KINDS, hues_of, is_haematoxylin_alone, lacks_eosin
+from uda.imaging.stains import (
+    BRIGHTFIELD,
+    FLUORESCENCE,
+    HE,
+    IHC,
+    KINDS,
+    SCARCE,
+    hues_of,
+    is_brown,
+    is_haematoxylin_alone,
+    lacks_eosin,
+)
 
 USUALLY = "usually "
 SURE = 0.8  # a judgement with a lower probability is told to the user
@@ -39,6 +50,8 @@ def stain_kind(
     odds = _possible(kinds, has_nuclei, samples)
     if 0 < odds[HE] < SURE and lacks_eosin(samples.hues):
         odds[HE] = 0.0
+    elif 1 - SURE < odds[IHC] < SURE and is_brown(samples.hues).sum() < SCARCE * len(samples.values):
+        odds[IHC] = 0.0
     kind, doubts = _chosen(odds, modality, stain)
     may_be_negative = kind == HE and stain == "auto" and has_nuclei
     if may_be_negative and is_haematoxylin_alone(samples.lamp.apply(samples.sketch), samples.usable):

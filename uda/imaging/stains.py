@@ -95,6 +95,12 @@ def hues_of(pixels: np.ndarray) -> np.ndarray:
     return density[clear] / strength[clear, None]
 
 
+def is_brown(density: np.ndarray) -> np.ndarray:
+    """Of (..., 3) optical densities. Blood and eosin absorb as much green as blue, or more."""
+    red, green, blue = np.moveaxis(density, -1, 0)
+    return (blue > 1.05 * green) & (blue > 1.25 * red)
+
+
 def lacks_eosin(hues: np.ndarray) -> bool:
     """Most of the stained pixels absorb more red than green. In H&E hardly any do, since eosin takes green alone."""
     red, green, _ = hues.T

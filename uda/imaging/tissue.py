@@ -1,7 +1,5 @@
 """Where calibrated pixels differ from bare glass, or from a dark background."""
 
-from functools import reduce
-
 import cv2
 import numpy as np
 
@@ -10,8 +8,9 @@ from uda.imaging.rasters import Raster
 from uda.imaging.survey import STRIDE
 from uda.objects.masks import grow
 
-LEAST_CONTRAST = 12  # grey levels, against white
+LEAST_CONTRAST, GLASS_DETAIL = 12, 8  # grey levels: against white, and the most between neighbours on glass
 WIDEST_GAP, FINEST_MASK = 40, 1.0  # µm
+COARSEST_DETAIL = 3  # µm a pixel; in a coarser overview, pale tissue is as smooth as glass
 
 
 def _contrast(pixels: np.ndarray) -> np.ndarray:
@@ -41,9 +40,10 @@ def is_glass(raster: Raster, window: tuple[int, int, int, int]) -> bool:
 
 def _open_glass(pixels: np.ndarray, contrast: np.ndarray, least: np.ndarray) -> np.ndarray:
     """Glass of at least that size, though the lamp may be dimmer there: it has no colour and no detail."""
-    is_grey = contrast - ~reduce(cv2.max, cv2.split(pixels)) <= LEAST_CONTRAST
+    # It may look green, if well-lit pink tissue has passed for white.
+    is_grey = contrast - ~np.maximum(pixels[..., 0], pixels[..., 2]) <= LEAST_CONTRAST
     detail = cv2.morphologyEx(contrast, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    is_blank = is_grey & (detail <= LEAST_CONTRAST // 2) & (contrast < 128)
+    is_blank = is_grey & (detail <= GLASS_DETAIL) & (contrast < 128)
     return grow(cv2.morphologyEx(is_blank.view(np.uint8), cv2.MORPH_OPEN, least) > 0, 1) & is_grey
 
 
@@ -60,7 +60,7 @@ def section_mask(raster: Raster, pixel_size: float) -> np.ndarray:
     reach = round(STRIDE * len(contrast) / len(raster.calibration.excluded))
     inked = cv2.dilate(cv2.erode(inked, beside), beside, iterations=2 * reach)
     fading = inked & (contrast > LEAST_CONTRAST)
-    if not raster.calibration.light.fluorescent:
+    if step < COARSEST_DETAIL and not raster.calibration.light.fluorescent:
         contrast[_open_glass(pixels, contrast, gap)] = 0
     contrast[(inked | excluded) > 0] = 0
     mask = cv2.morphologyEx((contrast > LEAST_CONTRAST).view(np.uint8), cv2.MORPH_CLOSE, gap)

@@ -8,10 +8,10 @@ import numpy as np
 from uda.data.patches import Patch
 from uda.datasets.samples import evenly_spaced
 from uda.evaluation.instances import instance_scores, overlaps
-from uda.imaging.evidence import blobs, is_brown
+from uda.imaging.evidence import blobs
 from uda.imaging.images import write_picture
 from uda.imaging.rasters import prepared
-from uda.imaging.stains import optical_density
+from uda.imaging.stains import is_brown, optical_density
 from uda.objects.masks import IGNORE
 from uda.objects.nuclei import Nuclei
 from uda.objects.overlays import outlined

@@ -54,7 +54,7 @@ def scale_by_nuclei(calibration: Calibration, usual: float, zoom: float) -> Scal
         if is_sure and size > most and calibration.light.fluorescent:
             zoom = _stepped(zoom / size * (1 + most) / 2)
         return Scale(zoom, found, (f"{coarse}.",) * (found < COARSE and is_sure))
-    if found < TOO_COARSE and is_sure:
+    if found * 2 ** (calibration.spread / 2) < TOO_COARSE and is_sure:
         raise UserError(f"{coarse[0].lower()}{coarse[1:]}, or --diameter if they are wider.")
     if size > most or (size < least and is_sure):  # enlarging in error would outline specks, and take long
         zoom = _stepped((1 + most) / 2 / size if size > most else min(0.9 / size, LARGEST_GUESS))

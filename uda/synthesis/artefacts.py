@@ -8,12 +8,12 @@ import numpy as np
 from uda.data.patches import Patch, log_uniform, pick, tidy
 from uda.imaging.stains import from_optical_density, optical_density
 from uda.objects.masks import IGNORE, grow, soft
+from uda.synthesis.graphics import caption, margin, small_print
 from uda.synthesis.restaining import any_dab, membrane_dab, tinted, varied
 from uda.synthesis.textures import displaced_grid, noise_field
 
 INKS = np.array([(1.9, 0.5, 0.7), (1.9, 1.3, 0.3), (1.4, 1.4, 1.4), (0.2, 1.6, 1.2), (1.6, 0.6, 1.5)])
 BLOOD, OLD_BLOOD, PIGMENT = np.array([(0.17, 1.2, 1.05), (0.42, 1.25, 0.75), (0.55, 0.9, 1.3)])
-FONTS = (cv2.FONT_HERSHEY_SIMPLEX, cv2.FONT_HERSHEY_DUPLEX, cv2.FONT_HERSHEY_COMPLEX)
 
 # Each takes and returns the optical density and the labels.
 Layers = tuple[np.ndarray, np.ndarray]
@@ -152,30 +152,19 @@ def _darkened(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray)
     ), labels
 
 
-def caption(rng: np.random.Generator, size: int, heights: tuple[float, float]) -> np.ndarray:
-    """The cover of a scale bar and its text, from 0 to 1."""
-    cover, height = np.zeros((size, size), np.uint8), log_uniform(rng, heights)
-    x, y = rng.integers(-size // 8, size * 3 // 4), rng.integers(size // 8, size)
-    text = (
-        f"{pick(rng, [5, 10, 20, 25, 50, 100, 200, 500])} {pick(rng, ['um', 'um', 'mm', 'DAPI', 'Ki67', '40x', 'B'])}"
-    )
-    font, weight = pick(rng, FONTS), max(1, round(height * rng.uniform(0.05, 0.16)))
-    cv2.putText(cover, text, (int(x), int(y)), font, height / 22, 255 * (rng.random() < 0.8), weight, cv2.LINE_AA)
-    top = int(y + height * rng.uniform(0.3, 0.8))
-    corner = (int(x + height * rng.uniform(3, 9)), top + int(height * rng.uniform(0.1, 0.6)))
-    return cv2.rectangle(cover, (int(x), top), corner, 255, cv2.FILLED) / np.float32(255)
-
-
-def margin(rng: np.random.Generator, size: int) -> np.ndarray:
-    """What lies outside a picture that was pasted, turned or scanned in blocks, or outside a round field of view."""
-    inside, form = np.zeros((size, size), np.uint8), rng.random()
-    if form < 0.15:
-        centre = rng.uniform(0.2 * size, 0.8 * size, 2).astype(int).tolist()
-        cv2.circle(inside, centre, int(size * rng.uniform(0.4, 0.8)), 1, cv2.FILLED)
-    for _ in range((form >= 0.15) + 2 * (form > 0.85)):
-        box = (rng.uniform(0.1, 0.9, 2) * size).tolist(), (rng.uniform(0.5, 1.6, 2) * size).tolist()
-        cv2.fillPoly(inside, [cv2.boxPoints((*box, rng.uniform(0, 90) * (form < 0.3))).astype(np.int32)], 1)
-    return inside == 0
+def _condensed(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
+    """The small, bright nuclei of cells that divide or die, in fluorescence. In colour they would be soot."""
+    if rng.random() < 0.3:
+        density, labels = _glass(rng, density, labels)
+    grey = density.mean(axis=2) * np.float32(rng.uniform(0.4, 1))
+    for _ in range(rng.integers(2, 9)):
+        width, body = log_uniform(rng, (8, 17)), np.zeros(labels.shape, np.uint8)
+        shape = (rng.uniform(0, len(labels), 2).tolist(), (width, width * rng.uniform(0.65, 1)), rng.uniform(0, 180))
+        if not (grow(inside := cv2.ellipse(body, shape, 1, cv2.FILLED) > 0, 1) & (labels != 0)).any():
+            cover = np.minimum(soft(inside, rng.uniform(0.8, 1.8)) * np.float32(rng.uniform(0.8, 1.35)), 0.99)
+            grey -= np.log1p(-cover)
+            labels = np.where(inside, max(labels.max(), 0) + 1, labels)
+    return tinted(grey, np.ones(3)), labels
 
 
 def _graphics(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
@@ -184,6 +173,13 @@ def _graphics(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray)
     shade, opacity = pick(rng, [0.0, 5.0, 5.0, 5.0]), cv2.merge([cover] * 3)
     light = np.exp(-density) * (1 - opacity) + np.exp(-shade) * opacity
     return -np.log(light, dtype=np.float32), labels * (cover < 0.5)
+
+
+def _lettering(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
+    """A credit or a watermark, which may be faint. Its round letters are as wide as nuclei."""
+    cover = cv2.merge([small_print(rng, len(labels), (16, 70)) * np.float32(min(1, rng.uniform(0.3, 1.3)))] * 3)
+    light = np.exp(-density) * (1 - cover) + np.exp(-pick(rng, [0.0, 5.0, 5.0, 5.0, 5.0])) * cover
+    return -np.log(light, dtype=np.float32), labels
 
 
 def _noise(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
@@ -199,6 +195,7 @@ ARTEFACTS: list[Callable[[np.random.Generator, np.ndarray, np.ndarray], Layers]]
     *(_pigment, _pigment, _vacuoles, _vacuoles, _foci, _foci, _darkened, _darkened, _graphics, _graphics),
     *(_few_photons, _few_photons, _few_photons, _few_photons, _pigment, _pigment, _pigment, _pigment),
     *(_red_cells, _red_cells, _red_cells, _red_cells),
+    *(_condensed, _condensed, _condensed, _condensed, _lettering, _lettering, _lettering),
 ]
 # Those that a specimen itself may have, and that hide no nucleus.
 IN_TISSUE = [_red_cells, _pigment, _pigment, _vacuoles, _foci]

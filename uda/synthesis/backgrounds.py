@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from uda.imaging.evidence import LARGEST_NUCLEUS, blobs, is_brown, nuclear_stains
-from uda.imaging.stains import Stains, optical_density
+from uda.imaging.evidence import LARGEST_NUCLEUS, blobs, nuclear_stains
+from uda.imaging.stains import Stains, is_brown, optical_density
 from uda.objects.masks import grow
 from uda.synthesis.inpainting import HALO, fill_holes
 
