@@ -43,6 +43,13 @@ def test_cutting_and_summing_runs_equals_doing_so_to_the_image(ragged):
     assert np.allclose(runs.totals(runs.sums(other), 3), np.bincount(ragged.ravel(), other.ravel(), 4)[1:])
 
 
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.uint16, np.float32])
+def test_sums_are_exact_in_every_type_and_beyond_32_bits(dtype):
+    plane = np.random.default_rng(0).integers(2**16 - 20, 2**16, (3100, 3000)).astype(dtype)
+    runs = Runs.of(np.pad(np.ones((3100, 2990), np.uint8), [(0, 0), (10, 0)]))
+    assert np.array_equal(runs.sums(plane), plane[:, 10:].sum(axis=1, dtype=float))
+
+
 def test_outlines_are_valid_polygons_of_the_filled_objects(ragged):
     # Shapely's rules are those of JTS, on which QuPath's geometry is built.
     objects = label(ragged, connectivity=1)

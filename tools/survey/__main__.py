@@ -22,7 +22,7 @@ RATE, WEIGHT_DECAY = 6e-3, 0.05
 VIEWS_A_STEP, PEAK_VIEWS = 4, 256
 
 
-def main(folder: Path, steps: int = 32_000, data_root: Path | None = None) -> None:
+def main(folder: Path, steps: int = 41_000, data_root: Path | None = None) -> None:
     torch.manual_seed(0)
     views, model = Views(all_fields(data_root), VIEWS_A_STEP * steps), Surveyor().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     job = Job(

@@ -147,15 +147,15 @@ class Runs:
     def sums_in(self, planes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """The same for each of some planes of one size."""
         edges_in = cache(lambda width: (first := self.flat_starts(width), first + self.length))
-        for plane in planes:  # each type has its fastest running sum
-            if plane.dtype in (bool, np.uint8, np.uint16):  # a difference undoes any overflow
-                running = np.zeros((len(plane), plane.shape[1] + 1), np.uint32)
-                np.cumsum(plane, axis=1, dtype=np.uint32, out=running[:, 1:])
-                first, past = edges_in(running.shape[1])
+        for plane in planes:
+            if plane.dtype in (bool, np.uint8, np.uint16):
+                # OpenCV sums bytes fastest, so low and high ones go apart. A difference undoes any overflow.
+                running = cv2.integral(np.ascontiguousarray(plane, "<u2").view(np.uint8).reshape(1, -1, 2))[1]
             else:
                 running = cv2.integral(plane.astype(np.float32, copy=False).reshape(1, -1), sdepth=cv2.CV_64F)[1]
-                first, past = edges_in(plane.shape[1])
-            yield running.take(past) - running.take(first)
+            first, past = edges_in(plane.shape[1])
+            sums = running.take(past, axis=0) - running.take(first, axis=0)
+            yield sums if sums.ndim == 1 else sums[:, 1] * 256.0 + sums[:, 0]
 
     def paint(self, shape: Sequence[int], dtype: type = np.int32) -> np.ndarray:
         values: np.ndarray = np.zeros(2 * len(self) + 1, dtype)
