@@ -10,6 +10,7 @@ from skimage.color import rgb2hed
 
 from uda import UserError
 from uda.imaging.calibration import AS_STORED, Given
+from uda.imaging.channels import lone_marker
 from uda.imaging.rasters import open_raster
 from uda.imaging.stains import haematoxylin
 from uda.objects.labels import read_labels
@@ -63,6 +64,10 @@ def test_jpeg_is_turned_as_its_exif_says(tmp_path):
     exif[0x0112] = 6
     path = save(tmp_path / "a.jpg", np.rot90(STAINED).copy(), exif=exif, quality=95)
     assert np.array_equal(unbalanced(path)[..., 1] < 110, INSIDE)
+
+
+def test_a_blank_background_does_not_choose_the_channel():
+    assert lone_marker(np.uint8(INSIDE[..., None] * (0, 0, 200)), np.indices(INSIDE.shape).sum(axis=0) == 0) == 2
 
 
 def test_one_false_colour_needs_no_channel(tmp_path):

@@ -6,7 +6,6 @@ import numpy as np
 from uda.imaging.images import resize, resize_labels
 from uda.imaging.rasters import Raster
 from uda.imaging.survey import STRIDE
-from uda.objects.masks import grow
 
 LEAST_CONTRAST, GLASS_DETAIL = 12, 8  # grey levels: against white, and the most between neighbours on glass
 WIDEST_GAP, FINEST_MASK = 40, 1.0  # µm
@@ -42,9 +41,10 @@ def _open_glass(pixels: np.ndarray, contrast: np.ndarray, least: np.ndarray) -> 
     """Glass of at least that size, though the lamp may be dimmer there: it has no colour and no detail."""
     # It may look green, if well-lit pink tissue has passed for white.
     is_grey = contrast - ~np.maximum(pixels[..., 0], pixels[..., 2]) <= LEAST_CONTRAST
-    detail = cv2.morphologyEx(contrast, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    beside = np.ones((3, 3), np.uint8)
+    detail = cv2.morphologyEx(contrast, cv2.MORPH_GRADIENT, beside)
     is_blank = is_grey & (detail <= GLASS_DETAIL) & (contrast < 128)
-    return grow(cv2.morphologyEx(is_blank.view(np.uint8), cv2.MORPH_OPEN, least) > 0, 1) & is_grey
+    return cv2.dilate(cv2.morphologyEx(is_blank.view(np.uint8), cv2.MORPH_OPEN, least), beside).view(bool) & is_grey
 
 
 def section_mask(raster: Raster, pixel_size: float) -> np.ndarray:
