@@ -9,8 +9,8 @@ from PIL import Image
 from skimage.color import rgb2hed
 
 from uda import UserError
+from uda.imaging import survey
 from uda.imaging.calibration import AS_STORED, Given
-from uda.imaging.channels import lone_marker
 from uda.imaging.rasters import open_raster
 from uda.imaging.stains import haematoxylin
 from uda.objects.labels import read_labels
@@ -66,8 +66,13 @@ def test_jpeg_is_turned_as_its_exif_says(tmp_path):
     assert np.array_equal(unbalanced(path)[..., 1] < 110, INSIDE)
 
 
-def test_a_blank_background_does_not_choose_the_channel():
-    assert lone_marker(np.uint8(INSIDE[..., None] * (0, 0, 200)), np.indices(INSIDE.shape).sum(axis=0) == 0) == 2
+def test_a_blank_background_chooses_neither_the_channel_nor_the_range(tmp_path, monkeypatch):
+    def all_but_a_corner(overview):
+        return np.uint8(255) * (np.indices(overview.grey.shape).max(axis=0) > 5)
+
+    monkeypatch.setattr(survey, "ground_of", all_but_a_corner)
+    blue = np.uint8(INSIDE[..., None] * (0, 0, 200))
+    assert np.array_equal(picture_of(save(tmp_path / "a.png", blue))[..., 0], INSIDE * 255)
 
 
 def test_one_false_colour_needs_no_channel(tmp_path):

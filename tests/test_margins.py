@@ -94,6 +94,17 @@ def test_a_caption_on_blue_dapi_is_no_second_marker_and_no_nucleus(nuclei, well,
     assert uda.evaluate(plain, found)["object_f1"] > 0.95
 
 
+def test_cells_reach_dark_padding_and_keep_off_a_bright_bar(nuclei, well):
+    plane, padding = np.uint8(30 + 200 * well), 64
+    plane[-40:-30, -150:-50] = 255
+    result = nuclei.segment(np.pad(plane, [(0, 0), (padding, 0)]), cells="40px")
+    cells = result.cell_labels() > 0
+    assert result.raster.is_excluded(np.array(200), np.array(20))
+    assert cells[:, padding + 3].mean() > 0.9
+    assert not cells[:, : padding - 4].any()
+    assert not cells[-42:-28, -152:-48].any()
+
+
 def test_haze_on_one_side_is_not_taken_for_cytoplasm(nuclei, well):
     result = nuclei.segment(np.uint16(100 + 1000 * (well + np.linspace(0, 0.8, SIDE))))
     assert not result.warnings

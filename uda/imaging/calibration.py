@@ -67,7 +67,8 @@ def calibrate(windows: Windows, given: Given) -> tuple[Planes, Calibration]:
     sketch = np.atleast_3d(resize(planes.overview, *(-(-side // step) for side in planes.overview.shape[:2])))
     ground = survey.ground_of(shown := survey.shown(sketch, _white(sketch, ceiling), ceiling))
     usable = cv2.dilate(ground, FRINGE) < 255 * (1 - SURE)
-    usable |= not usable.any()
+    # A blank has no range and no colour, so all that such an image shows lies in the rest.
+    usable |= len(set(cv2.minMaxLoc(shown.grey, usable.view(np.uint8))[:2])) == 1
     places = survey.busy_places(shown.grey, usable, planes.shape, survey.PLACES)
     sample, in_sample = _sample(planes, sketch, usable, places)
     white = np.array(given.white) if given.white else _white(sample, ceiling, in_sample)

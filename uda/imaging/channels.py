@@ -27,10 +27,8 @@ def named_channel(channels: tuple[str, ...], channel: str | None) -> int | None:
     return int(channel) if channel and channel.isdecimal() and int(channel) < len(names) else None
 
 
-def lone_marker(overview: np.ndarray, usable: np.ndarray | slice = slice(None)) -> int | None:
+def lone_marker(overview: np.ndarray, usable: np.ndarray | slice) -> int | None:
     """The strongest channel, if all the others only repeat it, as in grey or one false colour."""
-    if not np.ptp(overview[usable].reshape(-1, overview.shape[2]), axis=0).any():
-        usable = slice(None)  # a blank cannot choose, so all that the image shows lies in the rest
     values = cv2.blur(overview.astype(np.float32), (3, 3))[usable].reshape(-1, overview.shape[2])
     covariance = np.atleast_2d(np.cov(values.T, bias=True))
     *others, first = np.linalg.eigvalsh(covariance)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 WHITE_QUANTILE = 0.995
+LEAST_CONTRAST = 12  # grey levels against white, of anything that is not glass or background
 BLOCK = 32  # px; peaks of fluorescence that lie closer count as one
 IGNORED_PEAKS, IGNORED_SHARE = 2, 0.02  # the brightest, which may be specks
 # In standard deviations of the noise: the least range, that of a field with no nuclei, and one that needs smoothing.
@@ -83,8 +84,6 @@ def white_of(pixels: np.ndarray) -> np.ndarray:
 
 def fluorescent_light(plane: np.ndarray, usable: np.ndarray, is_empty: bool) -> Light:
     """From the background up to the peaks of bright nuclei. Only `usable` pixels count."""
-    if len(set(cv2.minMaxLoc(plane, usable.view(np.uint8))[:2])) == 1:
-        usable = np.ones_like(usable)  # a blank has no range, so all that the image shows lies in the rest
     rows = np.s_[:: len(plane) // 128 | 1]
     steps = np.abs(np.diff(plane[rows].astype(np.float32), append=plane[rows, -1:]))[usable[rows]]
     grain = float(np.median(steps)) if steps.size else 0.0

@@ -9,7 +9,7 @@ import numpy as np
 
 from uda.imaging.calibration import FRINGE, LARGEST_SURVEYED, Calibration, Given, calibrate
 from uda.imaging.images import RGB, StoredImage, Window, from_array, resize, resize_labels
-from uda.imaging.light import Light
+from uda.imaging.light import LEAST_CONTRAST, Light
 from uda.imaging.readers import open_source
 from uda.imaging.stains import Stains
 from uda.imaging.windows import OVERVIEW_STEP, Planes, Size, Windows, reduced
@@ -83,7 +83,12 @@ class Raster:
 
     @cached_property
     def _fringed(self) -> np.ndarray:
-        return cv2.dilate(self.calibration.excluded.view(np.uint8), FRINGE).view(bool)
+        excluded = blurring = self.calibration.excluded
+        if self.calibration.light.fluorescent:  # where dark padding sheds no light on the cells beside it
+            areas = cv2.connectedComponents(excluded.view(np.uint8))[1]
+            glow = ~resize(self.overview[..., 0], *excluded.shape)
+            blurring = excluded & (np.bincount(areas.ravel(), glow.ravel() - float(LEAST_CONTRAST)) > 0)[areas]
+        return excluded | cv2.dilate(blurring.view(np.uint8), FRINGE).view(bool)
 
     def without_black_margins(self, pixels: np.ndarray, window: Window) -> np.ndarray:
         """What `read` gave of brightfield, with those as glass. Beside them a dark nucleus passes for dust."""

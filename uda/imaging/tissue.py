@@ -4,10 +4,11 @@ import cv2
 import numpy as np
 
 from uda.imaging.images import resize, resize_labels
+from uda.imaging.light import LEAST_CONTRAST
 from uda.imaging.rasters import Raster
 from uda.imaging.survey import STRIDE
 
-LEAST_CONTRAST, GLASS_DETAIL = 12, 8  # grey levels: against white, and the most between neighbours on glass
+GLASS_DETAIL = 8  # grey levels, the most between neighbours on glass
 WIDEST_GAP, FINEST_MASK = 40, 1.0  # µm
 COARSEST_DETAIL = 3  # µm a pixel; in a coarser overview, pale tissue is as smooth as glass
 

@@ -9,8 +9,9 @@ import numpy as np
 from uda.errors import UserError, unknown_name
 from uda.imaging.channels import named_channel
 from uda.imaging.images import Window
+from uda.imaging.light import LEAST_CONTRAST
 from uda.imaging.rasters import Raster
-from uda.imaging.tissue import LEAST_CONTRAST, section_mask
+from uda.imaging.tissue import section_mask
 from uda.measure.cell_signal import CellSignal
 from uda.measure.signals import stain_amounts
 from uda.objects.cells import attached, by_first_pixel, cheapest, distances, nearest, rims, small_dtype
