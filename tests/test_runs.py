@@ -9,6 +9,7 @@ from skimage.measure import label, regionprops_table
 from skimage.segmentation import find_boundaries
 
 from uda.measure.shapes import shapes_of
+from uda.measure.sums import zone_sums
 from uda.objects.masks import renumber
 from uda.objects.nuclei import Mosaic, Nuclei
 from uda.objects.outlines import trace
@@ -48,6 +49,14 @@ def test_sums_are_exact_in_every_type_and_beyond_32_bits(dtype):
     plane = np.random.default_rng(0).integers(2**16 - 20, 2**16, (3100, 3000)).astype(dtype)
     runs = Runs.of(np.pad(np.ones((3100, 2990), np.uint8), [(0, 0), (10, 0)]))
     assert np.array_equal(runs.sums(plane), plane[:, 10:].sum(axis=1, dtype=float))
+
+
+@pytest.mark.parametrize("cached", [1, 700, 2**18])
+def test_zones_sum_every_plane_as_bincount_does_in_bands_of_any_height(ragged, cached, monkeypatch):
+    monkeypatch.setattr("uda.measure.sums.CACHED_VALUES", cached)
+    planes = np.random.default_rng(0).integers(2**16, size=(3, *ragged.shape), dtype=np.uint16)
+    expected = [np.bincount(ragged.ravel(), (plane * (ragged > 0)).ravel(), 6) for plane in planes]
+    assert np.array_equal(zone_sums(ragged, 6, lambda rows: planes[:, rows]), expected)
 
 
 def test_outlines_are_valid_polygons_of_the_filled_objects(ragged):

@@ -106,7 +106,7 @@ class CellGrower:
         inside |= nuclei > 0
         # What is dark belongs to a cell if it is a small hole, or lies round the nucleus and is shut in by signal.
         dark, rim = Runs.of(index * ~inside), rims(owners, 1)
-        piece, sums = dark.pieces(), dark.sums_in([rim, rim & ~grow(inside, 1), beside])
+        piece, sums = dark.pieces(), map(dark.sums, (rim, rim & ~grow(inside, 1), beside))
         size, on_rim, opening, contact = (np.bincount(piece, each)[piece] for each in (dark.length, *sums))
         ring = areas[dark.value]
         is_kept = ((on_rim == 0) & (size < ring)) | ((2 * contact > ring) & (opening**2 < size))

@@ -7,12 +7,11 @@ import numpy as np
 from uda.imaging.rasters import Raster
 from uda.io.tables import distinct
 from uda.measure.scoring import CELL, CYTOPLASM, MEMBRANE
+from uda.measure.sums import zone_sums
 from uda.objects.cells import rims, small_dtype
 from uda.objects.nuclei import Nuclei
-from uda.objects.runs import Runs
 
 MARKER = "mean_"
-CACHED_PIXELS = 2**16  # so many are unmixed and summed without leaving the processor's cache
 
 
 def signal_names(raster: Raster, with_cells: bool = False) -> list[str]:
@@ -61,17 +60,14 @@ def cell_signals(nuclei: Nuclei, cells: Nuclei, membrane_width: int, raster: Ras
     )
     # Each cell is 3 × its number, plus 1 in its membrane or 2 in its nucleus, so that one pass sums them all.
     part = np.maximum((rims(zones, membrane_width) & (zones > 0)).view(np.uint8), 2 * (inner > 0).view(np.uint8))
-    runs = Runs.of(3 * zones + part)
-    runs = runs.with_values(runs.value.astype(np.intp))
-
-    def by_compartment(of_runs: np.ndarray) -> np.ndarray:
-        rest, membrane, nucleus = runs.totals(of_runs, 3 * count + 2)[2:].reshape(count, 3).T
-        return np.array([nucleus, nucleus + rest + membrane, rest + membrane, membrane])
-
-    areas = by_compartment(runs.length)
     stored = raster.planes.windows.read(window, _channels(raster))
-    bands = runs.bands(max(1, CACHED_PIXELS // (right - left)))
-    sums = np.hstack([list(part.sums_in(_planes(raster, stored[rows]))) for rows, part in bands])
-    means = np.stack(_by_name(raster, map(by_compartment, sums)), axis=1)
-    means /= np.where(areas, areas, np.nan)[:, None]
+
+    def planes_of(rows: slice) -> list[np.ndarray | int]:
+        """The first is for the areas."""
+        return [1, *_planes(raster, stored[rows])]
+
+    sums = zone_sums(3 * zones + part, 3 * count + 3, planes_of)
+    rest, membrane, nucleus = sums[:, 3:].reshape(-1, count, 3).transpose(2, 0, 1)
+    areas, *totals = np.stack([nucleus, nucleus + rest + membrane, rest + membrane, membrane], axis=1)
+    means = np.stack(_by_name(raster, totals), axis=1) / np.where(areas, areas, np.nan)[:, None]
     return dict(zip(signal_names(raster, with_cells=True), means.reshape(-1, count), strict=True))

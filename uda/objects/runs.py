@@ -1,9 +1,7 @@
 """Label images as horizontal runs, which are some fifty times fewer than pixels."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -133,29 +131,14 @@ class Runs:
         """Likewise of all their pixels."""
         return ranges(self.flat_starts(width), self.length)
 
-    def bands(self, height: int) -> Iterator[tuple[slice, "Runs"]]:
-        """The rows of each band of that height that has runs, and those runs, counted from its top."""
-        tops = range(0, int(self.start[-1] >> ROW_BITS) + 1 + height, height)
-        for top, (first, past) in zip(tops, pairwise(np.searchsorted(self.start, np.array(tops) * ROW)), strict=False):
-            if first < past:
-                yield slice(top, top + height), self[first:past].shifted(-top, 0)
-
     def sums(self, image: np.ndarray) -> np.ndarray:
         """The sum of the image's pixels under each run."""
-        return next(self.sums_in([image]))
-
-    def sums_in(self, planes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """The same for each of some planes of one size."""
-        edges_in = cache(lambda width: (first := self.flat_starts(width), first + self.length))
-        for plane in planes:
-            if plane.dtype in (bool, np.uint8, np.uint16):
-                # OpenCV sums bytes fastest, so low and high ones go apart. A difference undoes any overflow.
-                running = cv2.integral(np.ascontiguousarray(plane, "<u2").view(np.uint8).reshape(1, -1, 2))[1]
-            else:
-                running = cv2.integral(plane.astype(np.float32, copy=False).reshape(1, -1), sdepth=cv2.CV_64F)[1]
-            first, past = edges_in(plane.shape[1])
-            sums = running.take(past, axis=0) - running.take(first, axis=0)
-            yield sums if sums.ndim == 1 else sums[:, 1] * 256.0 + sums[:, 0]
+        flat, first = image.reshape(1, -1), self.flat_starts(image.shape[1])
+        if image.dtype == bool:  # OpenCV sums bytes several times as fast
+            running = cv2.integral(flat.view(np.uint8))[1]
+        else:
+            running = cv2.integral(flat.astype(np.float32, copy=False), sdepth=cv2.CV_64F)[1]
+        return running.take(first + self.length) - running.take(first)
 
     def paint(self, shape: Sequence[int], dtype: type = np.int32) -> np.ndarray:
         values: np.ndarray = np.zeros(2 * len(self) + 1, dtype)
