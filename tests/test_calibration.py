@@ -203,7 +203,15 @@ def test_a_pixel_size_is_obeyed_and_one_that_no_nucleus_fits_is_flagged(nuclei, 
 
 @pytest.mark.parametrize(
     ("diameter", "pixel_size", "zoom"),
-    [(20, None, 1), (None, None, 1), (10, None, 2), (69, None, 0.42), (12, 0.25, 1), (69, 0.25, 0.42), (200, 0.25, 1)],
+    [
+        (20, None, 1),
+        (None, None, 1),
+        (11.5, None, 2),
+        (92, None, 0.25),
+        (12, 0.25, 1),
+        (92, 0.25, 0.25),
+        (200, 0.25, 1),
+    ],
 )
 def test_nuclei_change_the_zoom_only_if_they_could_be_nuclei(diameter, pixel_size, zoom):
     calibration = Calibration(light=Light((0,), 255), stains=Stains(), diameter=diameter, pixel_size=pixel_size)

@@ -1,6 +1,6 @@
 """An image or a whole slide as models see it: calibrated, and read a window at a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -22,6 +22,7 @@ class Raster:
     planes: Planes
     calibration: Calibration
     markers: tuple[str, ...] = ()  # the names of all the channels of multichannel fluorescence
+    sections: dict[float, np.ndarray] = field(init=False, default_factory=dict)  # `section_mask`, by pixel size
 
     @property
     def shape(self) -> Size:

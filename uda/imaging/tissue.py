@@ -50,6 +50,12 @@ def _open_glass(pixels: np.ndarray, contrast: np.ndarray, least: np.ndarray) -> 
 
 def section_mask(raster: Raster, pixel_size: float) -> np.ndarray:
     """Where the section lies, reduced. It includes pale stroma and the gaps between cells, and no ink or margin."""
+    if pixel_size not in raster.sections:
+        raster.sections[pixel_size] = _section(raster, pixel_size)
+    return raster.sections[pixel_size]
+
+
+def _section(raster: Raster, pixel_size: float) -> np.ndarray:
     step = max(raster.planes.overview_step * pixel_size, FINEST_MASK)
     size = [max(1, round(side * pixel_size / step)) for side in raster.shape]
     pixels = cv2.medianBlur(resize(raster.overview, *np.minimum(size, raster.overview.shape[:2])), 3)

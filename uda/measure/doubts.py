@@ -3,8 +3,9 @@
 from uda.measure.tally import Tally
 
 MOST_OFF, FEWEST = 2.0, 10  # how far the found diameter may be from the expected one; of how many nuclei
-LEAST_TISSUE = 0.1  # of an image
+LEAST_TISSUE, MOST_BLURRED = 0.1, 0.4  # of an image, and of its tissue
 SETTLE = "Look at the overlay, and give --pixel-size or --diameter if it is wrong."
+BLURRED = "Much of it is out of focus, so nuclei may be missed. Image it again, or keep to what is sharp with --region."
 BROWN_OUTSIDE = (
     "Its brown lies mostly outside the nuclei, so their share is no score of it, and the summary gives none. "
     "Give --cells with --positive-in membrane or cytoplasm, or insist with --positive-in nucleus."
@@ -22,7 +23,8 @@ def _of_finding(tally: Tally, is_filtered: bool) -> list[str]:
     scale, count, found = tally.scale, tally.count, tally.diameter
     if not count and tally.raster.calibration.light.is_noisy:  # an empty well
         return []
-    if doubts := [*tally.raster.calibration.doubts, *scale.doubts]:
+    blurred = [BLURRED] * (tally.blurred_share > MOST_BLURRED)
+    if doubts := [*blurred, *tally.raster.calibration.doubts, *scale.doubts]:
         return doubts
     if scale.diameter and not count and not is_filtered:
         return ["It seems to show nuclei, but none was found. Check its --stain, --channel and --diameter."]

@@ -12,6 +12,7 @@ from uda.imaging.rasters import Raster
 from uda.imaging.stains import IHC
 from uda.imaging.tissue import section_mask
 from uda.imaging.windows import window_at
+from uda.measure.focus import blurred_share
 from uda.measure.hot_spots import HotSpot, hot_spot
 from uda.measure.rows import Rows
 from uda.measure.scoring import Scoring
@@ -92,6 +93,10 @@ class Tally:
         place = (np.array(np.unravel_index(self.density.argmax(), self.density.shape)) + 0.5) * self.bin
         window = window_at(self.raster.shape, place.astype(int).tolist(), (JUDGED_SIDE,) * 2)
         return is_glow_outside(self.mosaic, self.raster, window, self.diameter)
+
+    @cached_property
+    def blurred_share(self) -> float:
+        return blurred_share(self.raster, self.tissue, self.regions, self.likely_pixel_size)
 
     def positives(self) -> tuple[np.ndarray, np.ndarray]:
         """Each nucleus's centre as (y, x), and whether it is positive."""

@@ -52,12 +52,12 @@ def scale_by_nuclei(calibration: Calibration, usual: float, zoom: float) -> Scal
             doubt = f"At {calibration.pixel_size:.3g} µm a pixel, what look like its nuclei are {microns:.2g} µm wide."
             return Scale(zoom, found, (f"{doubt} {SETTLE}",))
         if is_sure and size > most and calibration.light.fluorescent:
-            zoom = _stepped(zoom / size * (1 + most) / 2)
+            zoom = _stepped(zoom / size)
         return Scale(zoom, found, (f"{coarse}.",) * (found < COARSE and is_sure))
     if found * 2 ** (calibration.spread / 2) < TOO_COARSE and is_sure:
         raise UserError(f"{coarse[0].lower()}{coarse[1:]}, or --diameter if they are wider.")
     if size > most or (size < least and is_sure):  # enlarging in error would outline specks, and take long
-        zoom = _stepped((1 + most) / 2 / size if size > most else min(0.9 / size, LARGEST_GUESS))
+        zoom = _stepped(min(1 / size, LARGEST_GUESS))
     if found < COARSE and is_sure:
         return Scale(zoom, found, (f"{coarse}, or --diameter if they are wider.",))
     unsure = f"The size of its nuclei is unsure: {found:.0f} px is likeliest"
