@@ -61,6 +61,7 @@ DEFAULTS: dict[str, Any] = {
         "RESTAINING": 0.0,  # the share of labelled patches that are given another stain
         "ARTEFACTS": 0.0,  # and that get ink, a fold, dust, red cells or stained membranes
         "RECOLOURING": 0.0,  # and that take on the colours of another part of the target
+        "OPTICS": 0.0,  # and that are defocused, fringed with colour, sharpened, or coarse and compressed
     },
     "SYNTHESIS": {
         "NAME": "",  # a registered synthesizer; with none, the source is used as it is

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from uda.data.optics import compressed
 from uda.data.patches import log_uniform, pick
 from uda.objects.masks import grow, soft
 from uda.synthesis.restaining import tinted
@@ -113,6 +114,5 @@ def with_sensor_faults(rng: np.random.Generator, stored: np.ndarray) -> np.ndarr
 def saved(rng: np.random.Generator, stored: np.ndarray) -> np.ndarray:
     pixels = cv2.convertScaleAbs(np.maximum(stored, 0))
     if rng.random() < 0.25:
-        content = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 96))])[1]
-        pixels = cv2.imdecode(content, cv2.IMREAD_UNCHANGED)
+        pixels = compressed(pixels, int(rng.integers(55, 96)))
     return np.atleast_3d(pixels)

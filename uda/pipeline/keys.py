@@ -11,7 +11,8 @@ from uda.provenance.digests import fingerprint
 
 SAMPLING = ("SEED", "SCHEDULE", "DATA", "INPUT", "MODEL.PRECISION", "SYNTHESIS")
 ONLY_FOR_BATCHES = tuple(
-    f"INPUT.{name}" for name in ("SIZE", "SIZE_FACTORS", "AUGMENTATION", "RESTAINING", "ARTEFACTS", "RECOLOURING")
+    f"INPUT.{name}"
+    for name in ("SIZE", "SIZE_FACTORS", "AUGMENTATION", "RESTAINING", "ARTEFACTS", "RECOLOURING", "OPTICS")
 )
 
 

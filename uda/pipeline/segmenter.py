@@ -40,9 +40,7 @@ from uda.trained.predictors import card_of, predictor_for
 
 SAMPLE_IMAGES, SAMPLE_SIDE, NORM_IMAGES = 64, 128, 256
 SETTLING_STEPS = 300
-CORRECTIONS_FIRST = (
-    0.25  # of the steps; a teacher that has not learnt from them, or to read dots, would teach its mistakes again
-)
+CORRECTIONS_FIRST = 0.25  # of the steps; a teacher that has not learnt from them would teach its mistakes again
 
 
 def adopt_encoder_statistics(cfg: CfgNode) -> None:
@@ -152,15 +150,14 @@ def _corrected(data: TrainingData) -> list[PatchSource]:
 
 def _variety(data: TrainingData) -> Variety:
     shares, dots = data.cfg.INPUT, DOTTED_PATCHES * bool(data.dotted_files)
-    return Variety(shares.RESTAINING, shares.ARTEFACTS, shares.RECOLOURING, dots, data.palettes)
+    return Variety(shares.RESTAINING, shares.ARTEFACTS, shares.RECOLOURING, shares.OPTICS, dots, data.palettes)
 
 
 def _teacher(data: TrainingData, steps: int, batches: SegmentationBatches, dtype: torch.dtype) -> RoundTeacher:
     cfg, settings, source = data.cfg, data.cfg.TEACHER, batches.source
     # A round costs a pass over the target, so a short schedule has fewer.
     rounds = min(settings.ROUNDS, max(1, round(settings.ROUNDS * cfg.SCHEDULE**0.5)))
-    is_guided = bool(data.labelled or data.dotted_files)
-    first = max(settings.START, settings.EARLIEST_STEP / steps, CORRECTIONS_FIRST * is_guided)
+    first = max(settings.START, settings.EARLIEST_STEP / steps, CORRECTIONS_FIRST * bool(data.labelled))
     starts = np.linspace(first, 1, rounds, endpoint=False) * steps
     mask_threshold = settings.MASK_THRESHOLD or cfg.TEST.MASK_THRESHOLD
     card = replace(card_of(cfg), views=settings.VIEWS, mask_threshold=mask_threshold)

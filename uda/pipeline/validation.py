@@ -52,7 +52,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(["TEACHER.ROUNDS", "SOLVER.STEPS_A_MEGAPIXEL"], _between(0)),
     "MODEL.ENCODER.FROZEN_STAGES": _between(0, 4),
     **dict.fromkeys(["TEACHER.PASTING", "TEACHER.DECOYS", "TEACHER.MASK_THRESHOLD"], _between(0, 1)),
-    **dict.fromkeys(["INPUT.RESTAINING", "INPUT.ARTEFACTS", "INPUT.RECOLOURING"], _between(0, 1)),
+    **dict.fromkeys(["INPUT.RESTAINING", "INPUT.ARTEFACTS", "INPUT.RECOLOURING", "INPUT.OPTICS"], _between(0, 1)),
     **{f"SYNTHESIS.RENDERER.{name}": _between(0, 1) for name in ("SOURCE_SHARE", "SMEARS", "SHEETS", "ODD_SHAPES")},
     "DATA.STAIN": _one_of("auto", "any", *KINDS),
     "TEST.DIAMETER": _between(*RANGES["diameter"]),

@@ -9,7 +9,7 @@ from uda.data.patches import Patch, log_uniform, pick, tidy
 from uda.imaging.stains import from_optical_density, optical_density
 from uda.objects.masks import IGNORE, grow, soft
 from uda.synthesis.graphics import caption, margin, small_print
-from uda.synthesis.restaining import any_dab, membrane_dab, tinted, varied
+from uda.synthesis.restaining import any_dab, membrane_dab, ragged, tinted, varied
 from uda.synthesis.textures import displaced_grid, noise_field
 
 INKS = np.array([(1.9, 0.5, 0.7), (1.9, 1.3, 0.3), (1.4, 1.4, 1.4), (0.2, 1.6, 1.2), (1.6, 0.6, 1.5)])
@@ -147,6 +147,7 @@ def _darkened(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray)
     """Nuclei that are overstained or overexposed until they are even and black. They are still nuclei."""
     chosen = (rng.random(max(labels.max(), 0) + 1) < rng.uniform(0.2, 1))[labels.clip(0)] & (labels > 0)
     cover = np.minimum(soft(chosen, rng.uniform(0.7, 1.4)) ** rng.uniform(1, 3), 0.995)
+    cover = ragged(rng, cover) if rng.random() < 0.4 else cover
     return density + tinted(
         -np.log1p(-cover) * np.float32(rng.uniform(0.3, 1.2)), varied(rng, np.ones(3), 0.05)
     ), labels
@@ -167,19 +168,21 @@ def _condensed(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray
     return tinted(grey, np.ones(3)), labels
 
 
+def _painted(density: np.ndarray, cover: np.ndarray, shade: float) -> np.ndarray:
+    """In fluorescence, which is inverted, white paint is black."""
+    opacity = cv2.merge([cover] * 3)
+    return -np.log(np.exp(-density) * (1 - opacity) + np.exp(-shade) * opacity, dtype=np.float32)
+
+
 def _graphics(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
-    """In fluorescence, which is inverted, white ones are black."""
-    cover = caption(rng, len(labels), (10, 45)) if rng.random() < 0.7 else np.float32(margin(rng, len(labels)))
-    shade, opacity = pick(rng, [0.0, 5.0, 5.0, 5.0]), cv2.merge([cover] * 3)
-    light = np.exp(-density) * (1 - opacity) + np.exp(-shade) * opacity
-    return -np.log(light, dtype=np.float32), labels * (cover < 0.5)
+    cover = caption(rng, len(labels), (10, 45)) if rng.random() < 0.7 else margin(rng, len(labels)).astype("f4")
+    return _painted(density, cover, pick(rng, [0.0, 5.0, 5.0, 5.0])), labels * (cover < 0.5)
 
 
 def _lettering(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
     """A credit or a watermark, which may be faint. Its round letters are as wide as nuclei."""
-    cover = cv2.merge([small_print(rng, len(labels), (16, 70)) * np.float32(min(1, rng.uniform(0.3, 1.3)))] * 3)
-    light = np.exp(-density) * (1 - cover) + np.exp(-pick(rng, [0.0, 5.0, 5.0, 5.0, 5.0])) * cover
-    return -np.log(light, dtype=np.float32), labels
+    cover = small_print(rng, len(labels), (16, 70)) * np.float32(min(1, rng.uniform(0.3, 1.3)))
+    return _painted(density, cover, pick(rng, [0.0, 5.0, 5.0, 5.0, 5.0])), labels
 
 
 def _noise(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:

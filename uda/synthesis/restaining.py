@@ -6,7 +6,7 @@ import numpy as np
 from uda.data.patches import Patch, log_uniform, pick
 from uda.imaging.stains import BRIGHTFIELD, HE, HED_FROM_RGB, IHC, RGB_FROM_HED, from_optical_density, optical_density
 from uda.objects.masks import soft
-from uda.synthesis.textures import depth_in_objects, noise_field
+from uda.synthesis.textures import depth_in_objects, displaced_grid, noise_field
 
 HAEMATOXYLIN, EOSIN, DAB = RGB_FROM_HED.astype(np.float32)
 PALE_BLUE = np.array([0.75, 0.55, 0.25], np.float32)
@@ -36,13 +36,32 @@ def browned(rng: np.random.Generator, patch: Patch, colour: np.ndarray, is_even:
     grain = np.exp(rng.uniform(0.05, 0.45) * noise_field(rng, len(labels), (1.5, 5), 1))
     if is_even:
         grain **= 0.2
-    elif rng.random() < 0.7:  # Ki-67 often lies in clumps that are nearly black, with clear gaps between them
+    elif (pattern := rng.random()) < 0.3:
+        grain *= _nucleoli(rng, labels)
+    elif pattern < 0.75:  # Ki-67 often lies in clumps that are nearly black, with clear gaps between them
         clumps = np.tanh(rng.uniform(0.7, 3) * noise_field(rng, len(labels), (4, 13), 1.5) + rng.uniform(0, 1))
         grain *= np.exp(rng.uniform(0.5, 1.2) * (clumps - 0.3)) * log_uniform(rng, (1, 2))
-    cover, own = soft(strengths[labels] > 0), cv2.transform(density, np.ones((1, 3)))
-    brown = (soft(strengths[labels], rng.uniform(0.7, 1.8)) * 0.6 + cover * own * 0.5) * grain
+    strength = strengths[labels].astype(np.float32)
+    cover, own = soft(strength > 0), cv2.transform(density, np.ones((1, 3)))
+    brown = (soft(strength, rng.uniform(0.7, 1.8)) * 0.6 + cover * own * 0.5) * grain
+    if rng.random() < 0.6:
+        brown = ragged(rng, brown) + soft(np.minimum(brown, 4), rng.uniform(2, 4)) * np.float32(rng.uniform(0, 0.2))
     kept = cv2.merge([1 - cover * np.float32(rng.uniform(0 if is_even else 0.4, 0.95))] * 3)
     return Patch(from_optical_density(density * kept + tinted(brown, colour / colour.sum())), patch.labels)
+
+
+def _nucleoli(rng: np.random.Generator, labels: np.ndarray) -> np.ndarray:
+    """A gain for the stain: blots that could pass for small nuclei, well inside paler ones."""
+    inward = np.minimum(depth_in_objects(labels) / rng.uniform(3, 7), 1.3)
+    blots = soft(noise_field(rng, len(labels), (6, 14), 1.3) + 3 * inward > rng.uniform(2.6, 4.2), rng.uniform(0.8, 2))
+    return log_uniform(rng, (0.35, 0.9)) * (1 + blots * log_uniform(rng, (3, 10)))
+
+
+def ragged(rng: np.random.Generator, amount: np.ndarray) -> np.ndarray:
+    """DAB is a precipitate, and a dividing nucleus has no envelope, so a notch in the stain is no border."""
+    reach = np.float32(rng.uniform(0.5, 2.4))
+    x, y = displaced_grid(len(amount), lambda: reach * noise_field(rng, len(amount), (5, 11), 1))
+    return cv2.remap(amount, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
 
 
 def _cytoplasmic_dab(rng: np.random.Generator, labels: np.ndarray, texture: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uda.data.dots import dotted
+from uda.data.optics import through_other_optics
 from uda.data.patches import Patch, pick
 from uda.data.recolouring import Palette, recoloured
 from uda.synthesis.artefacts import with_artefact
@@ -18,6 +19,7 @@ class Variety:
     restaining: float
     artefacts: float
     recolouring: float
+    optics: float
     dots: float
     palettes: Sequence[Palette]
 
@@ -30,4 +32,6 @@ class Variety:
             patch = recoloured(patch, pick(rng, self.palettes), rng.uniform(0.3, 1))
         if self.artefacts and rng.random() < self.artefacts:
             patch = with_artefact(rng, patch)
+        if self.optics and rng.random() < self.optics:
+            patch = through_other_optics(rng, patch)
         return dotted(rng, patch) if self.dots and rng.random() < self.dots else patch
