@@ -13,6 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import uda
 from tools.invariance import print_invariance
+from tools.optics import print_optics
 from uda.console import console
 from uda.datasets.folders import write_sample
 from uda.datasets.named import find_dataset, root_folder
@@ -127,6 +128,7 @@ OTHERS = {
     "one-crop": one_crop,
     "embryo": volumes,
     "invariance": lambda model, _: print_invariance(model),
+    "optics": lambda model, _: print_optics(model),
 }
 
 
@@ -136,7 +138,7 @@ def main(
     only: Annotated[list[str] | None, typer.Argument(help="The sets to score; else all.")] = None,
     adapt: bool = True,
 ) -> None:
-    for name in only or [*COPIES, *FOLDERS, "embryo", "invariance", *["corrections", "one-crop"] * adapt]:
+    for name in only or [*COPIES, *FOLDERS, "embryo", "invariance", "optics", *["corrections", "one-crop"] * adapt]:
         folder = output / name
         if name in OTHERS:
             OTHERS[name](model, folder)

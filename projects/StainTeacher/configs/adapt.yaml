@@ -1,7 +1,7 @@
 # The default recipe when it starts from a trained model, as `uda train --target` does from `nuclei`.
 _BASE_: base_dense.yaml
-# Other stains, odd shapes and artefacts stay in every batch, so that the model does not forget them.
-INPUT: {AUGMENTATION: 0.7, ARTEFACTS: 0.1, RESTAINING: 0.1}
+# Other stains, odd shapes, artefacts and poor optics stay in every batch, so that the model does not forget them.
+INPUT: {AUGMENTATION: 0.7, ARTEFACTS: 0.1, RESTAINING: 0.1, OPTICS: 0.1}
 SYNTHESIS: {RENDERER: {DIAMETERS: [9, 42], ODD_SHAPES: 0.15}}
 TEACHER:
   ROUNDS: 2
