@@ -41,7 +41,7 @@ def _edge_width(pixels: np.ndarray) -> float:
     fine, broad = (_steepest(cv2.GaussianBlur(grey, (0, 0), blur)) for blur in BLURS)
     if 2 * np.pi * broad * BLURS[1] ** 2 < LEAST_CONTRAST**2:
         return math.nan
-    return STEP * math.sqrt(max(np.square(BLURS) @ (-fine, broad), 0) / max(fine - broad, 1e-9))
+    return STEP * math.sqrt(max(float(np.square(BLURS) @ (-fine, broad)), 0) / max(fine - broad, 1e-9))
 
 
 def _steepest(grey: np.ndarray) -> float:
