@@ -11,7 +11,7 @@ import pytest
 import tifffile
 from helpers import same_weights, save
 from skimage import data as samples
-from specimens import found_share, grain, ihc_phantom, light
+from specimens import blurred, found_share, grain, ihc_phantom, light
 
 import uda
 from uda.datasets.phantom import fluorescence_phantom, phantom_labels, stained_phantom
@@ -98,6 +98,15 @@ def test_the_small_bright_nuclei_of_dying_cells_are_not_taken_for_dust(nuclei, r
         110.0 * (labels > 0) * (1 + 0.1 * grain(labels.shape, 1.5)) + 250 * (condensed > 0), (0, 0), 1.3
     )
     assert found_share(condensed, nuclei.predict(np.uint8(4 + glow), 0.25)) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_dim_angular_nuclei_are_not_taken_for_scraps_of_a_smear(nuclei, seed):
+    rng, labels = np.random.default_rng(seed), np.zeros((500, 500), np.int32)
+    for value, centre in enumerate(np.mgrid[50:500:100, 50:500:100].reshape(2, -1).T, 1):
+        cv2.fillConvexPoly(labels, cv2.convexHull(np.int32(centre + rng.uniform(-15, 15, (14, 2)))), value)
+    glow = np.where(labels % 4 == 1, 240, 70) * (labels > 0) * (1 + 0.12 * grain(labels.shape, 1.3))
+    assert found_share(labels, nuclei.predict(np.uint8((4 + blurred(glow, 1.3)).clip(0, 255)), 0.25)) > 0.95
 
 
 @pytest.mark.parametrize("ink", [(1.9, 0.5, 0.7), (1.8, 1.2, 0.3), (1.5, 1.5, 1.5)])

@@ -143,6 +143,26 @@ def _few_photons(rng: np.random.Generator, density: np.ndarray, labels: np.ndarr
     return tinted(-np.log1p(-0.99 * shown).astype(np.float32), np.ones(3)), labels
 
 
+def _cultured(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
+    """Fluorescent nuclei from dim to saturated, often few, on a clean background."""
+    count, labels = max(labels.max(), 0), labels.clip(0)
+    gains = np.r_[0, np.exp(rng.uniform(-1.7, 0.3, count)) * (rng.random(count) < rng.uniform(0.2, 1.1))][labels]
+    grain = np.exp(rng.uniform(0, 0.3) * noise_field(rng, len(labels), (2, 6), 1))
+    glow = soft(gains * grain * (1.4 - np.exp(-density.mean(axis=2))), rng.uniform(0.7, 1.8)) + rng.uniform(0, 0.04)
+    return tinted(-np.log1p(-np.minimum(glow, 0.99)).astype(np.float32), np.ones(3)), labels * (gains > 0)
+
+
+def _glare(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
+    """A blot far wider than any nucleus, which saturates a fluorescent field."""
+    density, labels = _cultured(rng, density, labels)
+    cover, radius = np.zeros(labels.shape, np.float32), int(rng.integers(32, 90))
+    cv2.circle(cover, rng.integers(len(labels), size=2).tolist(), radius, 1, cv2.FILLED)
+    glare = soft(cover, rng.uniform(3, 12)) * np.float32(log_uniform(rng, (1.5, 8)))
+    hidden = np.isin(labels, labels[glare > 0.6]) & (labels > 0)
+    light = np.maximum(np.exp(-density[..., 0]) - glare, 0.01)
+    return tinted(-np.log(light), np.ones(3)), np.where(hidden, IGNORE, labels) * (glare < 1)
+
+
 def _darkened(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) -> Layers:
     """Nuclei that are overstained or overexposed until they are even and black. They are still nuclei."""
     chosen = (rng.random(max(labels.max(), 0) + 1) < rng.uniform(0.2, 1))[labels.clip(0)] & (labels > 0)
@@ -197,7 +217,8 @@ ARTEFACTS: list[Callable[[np.random.Generator, np.ndarray, np.ndarray], Layers]]
     *(_ink, _ink, _fold, _dust, _dust, _red_cells, _red_cells, _membranes, _noise, _noise),
     *(_pigment, _pigment, _vacuoles, _vacuoles, _foci, _foci, _darkened, _darkened, _graphics, _graphics),
     *(_few_photons, _few_photons, _few_photons, _few_photons, _pigment, _pigment, _pigment, _pigment),
-    *(_red_cells, _red_cells, _red_cells, _red_cells),
+    *(_red_cells, _red_cells, _red_cells, _red_cells, _cultured, _cultured, _cultured, _cultured, _cultured),
+    *(_glare, _glare, _fold, _fold, _fold, _noise, _noise),
     *(_condensed, _condensed, _condensed, _condensed, _lettering, _lettering, _lettering),
 ]
 # Those that a specimen itself may have, and that hide no nucleus.

@@ -11,6 +11,7 @@ from uda.synthesis.textures import displaced_grid, noise_field
 
 # Light green, eosin and orange G of Papanicolaou's stain, and Giemsa's blue.
 CYTOPLASMS = np.array([(0.85, 0.35, 0.35), (0.15, 0.85, 0.45), (0.08, 0.45, 0.88), (0.7, 0.65, 0.25)])
+LEAST_GREY_SCRAP = 36  # px, in radius; a smaller one looks just like a dim fluorescent nucleus
 
 
 def drawn_smear(rng: np.random.Generator, size: int, diameter: float) -> Patch:
@@ -29,7 +30,7 @@ def drawn_smear(rng: np.random.Generator, size: int, diameter: float) -> Patch:
         place = (centre + rng.normal(0, 0.1 * own, 2)).tolist()
         cv2.ellipse(labels, (place, (width * long, width / long), rng.uniform(0, 180)), value, cv2.FILLED)
     for _ in range(rng.integers(2)):  # a scrap of cytoplasm with no nucleus
-        scrap = diameter * rng.uniform(0.8, 1.4)
+        scrap = max(diameter * rng.uniform(0.8, 1.4), LEAST_GREY_SCRAP * is_grey)
         _add_cell(rng, density, rng.uniform(0, size, 2), scrap, colour * rng.uniform(0.15, 0.5))
     x, y = displaced_grid(size, lambda: np.float32(0.04 * diameter) * noise_field(rng, size, (diameter / 2,) * 2, 1))
     labels = cv2.remap(labels, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
