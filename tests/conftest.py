@@ -7,6 +7,7 @@ import pytest
 import yaml
 from filelock import FileLock
 
+import uda
 from uda.cli import main
 from uda.datasets.phantom import write_phantom
 
@@ -95,3 +96,8 @@ def mask_rcnn(tmp_path_factory):
 @pytest.fixture(scope="session", params=["dense", "mask_rcnn"])
 def trained(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="module")
+def nuclei():
+    return uda.load("nuclei")

@@ -26,11 +26,6 @@ LAMPS = [(0.6, 0.6, 0.6), (1.04, 1.04, 1.04), (1, 0.88, 0.7), (0.72, 0.85, 1)]
 
 
 @pytest.fixture(scope="module")
-def nuclei():
-    return uda.load("nuclei")
-
-
-@pytest.fixture(scope="module")
 def field():
     return stained_phantom(np.random.default_rng(5), 384)
 

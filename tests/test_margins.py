@@ -17,11 +17,6 @@ DISTANCE = np.hypot(*np.indices((SIDE, SIDE)) - (SIDE - 1) / 2)
 
 
 @pytest.fixture(scope="module")
-def nuclei():
-    return uda.load("nuclei")
-
-
-@pytest.fixture(scope="module")
 def well():
     return well_phantom(220)[0]
 

@@ -6,18 +6,12 @@ import pytest
 from label_writers import box, feature, text
 from specimens import ihc_phantom, well_phantom
 
-import uda
 from uda.data.optics import FAULTS, through_other_optics
 from uda.data.patches import Patch
 from uda.datasets.phantom import stained_phantom
 from uda.imaging.images import resize
 from uda.measure.doubts import BLURRED
 from uda.measure.focus import SIDE, STEP, _edge_width
-
-
-@pytest.fixture(scope="module")
-def nuclei():
-    return uda.load("nuclei")
 
 
 @pytest.fixture(scope="module", params=["he", "ihc", "fluorescence"])

@@ -25,11 +25,6 @@ from uda.trained.predictors import export_onnx
 
 
 @pytest.fixture(scope="module")
-def nuclei():
-    return uda.load("nuclei")
-
-
-@pytest.fixture(scope="module")
 def field():
     return stained_phantom(np.random.default_rng(5), 480)
 

@@ -27,11 +27,6 @@ STROMA = [[1000, 200], [1900, 1000], [1000, 1800]]
 
 
 @pytest.fixture(scope="module")
-def nuclei():
-    return uda.load("nuclei")
-
-
-@pytest.fixture(scope="module")
 def cohort(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cohort")
     truths = {

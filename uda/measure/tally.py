@@ -123,7 +123,7 @@ class Tally:
         area = np.quantile(list(self._areas), 0.5, weights=list(self._areas.values()), method="inverted_cdf")
         return float(2 * np.sqrt(area / np.pi))
 
-    @cached_property
+    @property
     def tissue(self) -> np.ndarray:
         """A reduced mask."""
         return section_mask(self.raster, self.likely_pixel_size)
