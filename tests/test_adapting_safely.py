@@ -8,6 +8,7 @@ import pytest
 from helpers import save
 from label_writers import box, text
 from safetensors.numpy import load_file
+from skimage import data as samples
 
 import uda
 from uda.data.dots import Dots, dotted
@@ -19,9 +20,12 @@ from uda.imaging.readers import read_stored
 from uda.objects.labels import read_labels
 from uda.objects.nuclei import Nuclei
 from uda.objects.runs import Runs
+from uda.pipeline import run as pipeline
 from uda.pipeline.comparison import harms, new_mistakes
 from uda.results.corrections import write_corrections
 from uda.segment.card import SHIPPED_FOLDER
+from uda.trained.kinds import DENSE_KIND
+from uda.trained.model_file import save_model
 
 
 def discs(centres, values=None):
@@ -98,7 +102,7 @@ def test_training_dots_lie_on_most_nuclei_and_nowhere_else():
     assert 35 < len(marked) < 50
 
 
-def test_the_saved_weights_can_keep_a_share_of_the_start(tmp_path):
+def test_the_saved_weights_keep_a_share_of_the_start_and_all_its_statistics(tmp_path):
     target = save(tmp_path / "crop.png", stained_phantom(np.random.default_rng(0), 96)[0])
     for share in (0, 0.25):
         uda.train(tmp_path / str(share), target=target, schedule=0.002, settings={"SOLVER.KEPT_OF_START": share})
@@ -106,3 +110,28 @@ def test_the_saved_weights_can_keep_a_share_of_the_start(tmp_path):
     start, trained, kept = (load_file(each / "model.safetensors")["network.head.0.weight"] for each in folders)
     assert not np.allclose(start, trained)
     assert np.allclose(kept, 0.25 * start + 0.75 * trained, atol=1e-6)
+    start, trained = (load_file(each / "model.safetensors") for each in folders[:2])
+    statistics = [name for name in start if ".running_" in name]
+    assert len(statistics) > 20
+    assert all(np.array_equal(start[name], trained[name]) for name in statistics)
+    assert not np.array_equal(start["network.stem.1.weight"], trained["network.stem.1.weight"])
+
+
+@pytest.mark.parametrize("drift", [-0.6, 0.6])
+def test_outlines_that_have_drifted_get_their_areas_back(nuclei, tmp_path, monkeypatch, drift):
+    pixels, finished = samples.immunohistochemistry()[:384, :384], pipeline.finished
+
+    def mean_area(model):
+        return model.segment(pixels, pixel_size=0.25).table()["area_px"].mean()
+
+    def drifted(*arguments):
+        model, cfg = finished(*arguments)
+        DENSE_KIND.widen(model, drift)
+        save_model(tmp_path / "drifted.safetensors", model, cfg)
+        return model, cfg
+
+    monkeypatch.setattr(pipeline, "finished", drifted)
+    target = save(tmp_path / "a.png", pixels)
+    uda.train(tmp_path / "run", target=target, target_pixel_size=0.25, schedule=0.001)
+    assert mean_area(uda.load(tmp_path / "drifted.safetensors")) != pytest.approx(mean_area(nuclei), rel=0.05)
+    assert mean_area(uda.load(tmp_path / "run")) == pytest.approx(mean_area(nuclei), rel=0.02)

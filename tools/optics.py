@@ -19,7 +19,7 @@ def _blurred(sigma: float) -> Callable[[np.ndarray], np.ndarray]:
 CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "red and blue a pixel off": lambda pixels: np.dstack([np.roll(pixels[..., at], at - 1, 1) for at in range(3)]),
     "sharpened": lambda pixels: cv2.addWeighted(pixels, 2.5, _blurred(2)(pixels), -1.5, 0),
-    "JPEG of quality 20": lambda pixels: compressed(pixels[..., ::-1], 20)[..., ::-1],
+    "JPEG of quality 20": lambda pixels: compressed(pixels, 20),
     **{f"blurred by {sigma * PIXEL_SIZE_AT_40X:g} µm": _blurred(sigma) for sigma in (2, 3, 4, 6)},
 }
 

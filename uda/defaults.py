@@ -186,6 +186,7 @@ DEFAULTS: dict[str, Any] = {
         "LR_DROPS": (),  # where `steps` divides the rate by ten
         "AVERAGE_OVER": 0.05,  # the span of the weights' moving average, which is the teacher and is saved
         "KEPT_OF_START": 0.0,  # the share of the starting model in the saved weights
+        "FREEZE_NORMS": False,  # the starting model's batch norms keep their statistics, and still learn their weights
         "GRADIENT_CLIP": 5.0,  # the largest norm of a step's gradient; 0 is off
     },
     "TEST": {

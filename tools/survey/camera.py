@@ -112,7 +112,5 @@ def with_sensor_faults(rng: np.random.Generator, stored: np.ndarray) -> np.ndarr
 
 
 def saved(rng: np.random.Generator, stored: np.ndarray) -> np.ndarray:
-    pixels = cv2.convertScaleAbs(np.maximum(stored, 0))
-    if rng.random() < 0.25:
-        pixels = compressed(pixels, int(rng.integers(55, 96)))
-    return np.atleast_3d(pixels)
+    pixels = np.atleast_3d(cv2.convertScaleAbs(np.maximum(stored, 0)))
+    return compressed(pixels, int(rng.integers(55, 96))) if rng.random() < 0.25 else pixels

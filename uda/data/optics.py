@@ -31,14 +31,16 @@ def _enhanced(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
 
 
 def compressed(pixels: np.ndarray, quality: int) -> np.ndarray:
-    return cv2.imdecode(cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], cv2.IMREAD_UNCHANGED)
+    """Of (H, W, 3) RGB or (H, W, 1) grey. OpenCV's codecs take blue first."""
+    jpeg = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return np.ascontiguousarray(np.atleast_3d(cv2.imdecode(jpeg, cv2.IMREAD_UNCHANGED))[..., ::-1])
 
 
 def _stored(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
     """As JPEG, perhaps from a lower power, and then enlarged as a model would see it."""
     step = max(1, rng.uniform(0.2, 3))
     small = resize(pixels, *(max(1, round(side / step)) for side in pixels.shape[:2]))
-    return resize(compressed(small[..., ::-1], int(rng.uniform(20 * step, 95)))[..., ::-1], *pixels.shape[:2])
+    return resize(compressed(small, int(rng.uniform(20 * step, 95))), *pixels.shape[:2])
 
 
 FAULTS = ((_defocused, 0.4), (_fringed, 0.45), (_enhanced, 0.25), (_stored, 0.45))  # in turn, each by its chance

@@ -60,7 +60,8 @@ from uda.trained.predictors import card_of, export_onnx, predictor_for
 
 MADE_FROM_THE_MODEL = (ONNX_FILE, "health.json", "scores.json", "report.html", "predictions")
 RUN_FILES = (CONFIG_FILE, WEIGHTS_FILE, "manifest.json", "training", *MADE_FROM_THE_MODEL)
-WIDENING, MOST_WIDENINGS = 0.1, 6  # logits, each of which adds about 1% to a nucleus's area
+WIDENINGS = (0.4, 0.2, 0.1, 0.05)  # logits, for a bisection; a tenth adds about 1% to a nucleus's area
+LEAST_DRIFT = 0.004  # of that area
 RECORDED_PACKAGES = ("torch", "detectron2", "timm", "numpy")
 
 
@@ -208,9 +209,10 @@ def _keep(model: nn.Module, cfg: CfgNode, data: TrainingData, folder: Path) -> d
         return cast(InstancePredictor, predictor_for(weights, cfg, card, torch.float32))
 
     before, after = find_in(predictor(start), tiles) if start else [], find_in(predictor(model), tiles)
-    # Self-training wears outlines down, and unlabelled images cannot say that they should be narrower.
-    for _ in range(MOST_WIDENINGS if start and cfg.TEACHER.ROUNDS and not (data.labelled or data.source) else 0):
-        if area_ratio(before, after) >= 1 or not kind_of(cfg).widen(model, WIDENING):
+    # Outlines drift in self-training, and unlabelled images cannot say that they should be wider or narrower.
+    for step in WIDENINGS if start and cfg.TEACHER.ROUNDS and not (data.labelled or data.source) else ():
+        drift = area_ratio(before, after) - 1
+        if abs(drift) < LEAST_DRIFT or not kind_of(cfg).widen(model, -step if drift > 0 else step):
             break
         after = find_in(predictor(model), tiles)
     models = [predictor(each) for each in (start, model) if each]

@@ -112,7 +112,7 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
     return Job(
         title="Training",
         folder=folder,
-        model=model.train(),
+        model=_in_training(model, cfg),
         optimizer=build_optimizer(cfg, model),
         schedule=one_cycle(solver.WARMUP) if one_cycle_wanted else step_decay(solver.WARMUP, solver.LR_DROPS),
         batches=batches,
@@ -125,6 +125,13 @@ def segmentation_job(data: TrainingData, model: nn.Module, labelled: PatchSource
         teacher=_teacher(data, steps, batches, dtype) if cfg.TEACHER.ROUNDS else None,
         replayed_inputs=kind_of(cfg).replayed_inputs if is_steady else (),
     )
+
+
+def _in_training(model: nn.Module, cfg: CfgNode) -> nn.Module:
+    for module in model.train().modules():
+        if cfg.SOLVER.FREEZE_NORMS and cfg.MODEL.INIT and isinstance(module, nn.BatchNorm2d):
+            module.eval()
+    return model
 
 
 def _steps(data: TrainingData) -> int:

@@ -1,5 +1,6 @@
 """Things that are dark or round but are no nuclei, drawn over labelled patches."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import cv2
@@ -213,14 +214,10 @@ def _noise(rng: np.random.Generator, density: np.ndarray, labels: np.ndarray) ->
     return density + tinted(blotches.clip(0), np.ones(3)), labels
 
 
-ARTEFACTS: list[Callable[[np.random.Generator, np.ndarray, np.ndarray], Layers]] = [
-    *(_ink, _ink, _fold, _dust, _dust, _red_cells, _red_cells, _membranes, _noise, _noise),
-    *(_pigment, _pigment, _vacuoles, _vacuoles, _foci, _foci, _darkened, _darkened, _graphics, _graphics),
-    *(_few_photons, _few_photons, _few_photons, _few_photons, _pigment, _pigment, _pigment, _pigment),
-    *(_red_cells, _red_cells, _red_cells, _red_cells, _cultured, _cultured, _cultured, _cultured, _cultured),
-    *(_glare, _glare, _fold, _fold, _fold, _noise, _noise),
-    *(_condensed, _condensed, _condensed, _condensed, _lettering, _lettering, _lettering),
-]
+# How often each is drawn, against the others.
+WEIGHTS = {_pigment: 6, _red_cells: 6, _cultured: 5, _condensed: 4, _few_photons: 4, _fold: 4, _noise: 4, _lettering: 3}
+WEIGHTS |= dict.fromkeys((_darkened, _dust, _foci, _glare, _graphics, _ink, _vacuoles), 2) | {_membranes: 1}
+ARTEFACTS = tuple(Counter(WEIGHTS).elements())
 # Those that a specimen itself may have, and that hide no nucleus.
 IN_TISSUE = [_red_cells, _pigment, _pigment, _vacuoles, _foci]
 

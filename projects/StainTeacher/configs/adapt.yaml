@@ -18,4 +18,5 @@ SOLVER:
   BASE_LR: 2.0e-3
   SOURCE_IMAGES: 3
   TARGET_IMAGES: 5
+  FREEZE_NORMS: true  # a few patches of one tissue have other statistics than all that the model has learnt from
   KEPT_OF_START: 0.5  # self-training also learns its own mistakes; halfway keeps most of the gain and few of those
