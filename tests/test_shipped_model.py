@@ -17,6 +17,8 @@ import uda
 from uda.datasets.phantom import fluorescence_phantom, phantom_labels, stained_phantom
 from uda.evaluation.health import health_score
 from uda.imaging.stains import Stains
+from uda.measure.signals import mean_signals
+from uda.objects.nuclei import Mosaic
 from uda.pipeline import run as pipeline
 from uda.segment.card import SHIPPED_FOLDER
 from uda.synthesis.backgrounds import unguided_background
@@ -162,6 +164,23 @@ def test_rightly_empty_tiles_do_not_count_against_health(nuclei, field):
     parts = [INSTANCE.health(nuclei, pixels, Stains("he")) for pixels in (field[0], stroma)]
     assert health_score(parts) == health_score(parts[:1])
     assert health_score(parts)["score"] > 0.5
+
+
+def test_brown_cytoplasm_does_not_count_against_health_but_missed_brown_nuclei_do(nuclei):
+    raster = nuclei.raster(samples.immunohistochemistry())
+    assert health_score([INSTANCE.health(nuclei, raster.whole(), raster.calibration.stains)])["score"] > 0.5
+
+    class BlindToBrown:
+        def find_nuclei(self, raster, zoom):
+            found, mosaic = nuclei.find_nuclei(raster, zoom).whole(), Mosaic(raster.shape)
+            mosaic.add(0, found.only(mean_signals(found, raster)["dab"] < 0.2))
+            return mosaic
+
+    raster = nuclei.raster(ihc_phantom(0)[0])
+    sound, blind = (
+        INSTANCE.health(each, raster.whole(), raster.calibration.stains) for each in (nuclei, BlindToBrown())
+    )
+    assert blind["coverage"] < sound["coverage"] - 0.15
 
 
 @pytest.mark.parametrize(("spec", "least"), [("kumar:train", 0.54), ("dapi:train", 0.7)])

@@ -127,6 +127,7 @@ def array_raster(array: np.ndarray, given: Given = NOTHING_GIVEN, any_channels: 
     return raster_of(Windows(from_array(np.asarray(array), any_channels)), given)
 
 
-def prepared(pixels: np.ndarray) -> Raster:
+def prepared(pixels: np.ndarray, stains: Stains | None = None) -> Raster:
     """Of 8-bit RGB that is already as a model sees it."""
-    return Raster(Planes(Windows(from_array(pixels)), range(3)), Calibration(light=Light((255,) * 3), stains=Stains()))
+    calibration = Calibration(light=Light((255,) * 3), stains=stains or Stains())
+    return Raster(Planes(Windows(from_array(pixels)), range(3)), calibration)

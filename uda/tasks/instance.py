@@ -1,6 +1,7 @@
 """Nuclei, each with its own label."""
 
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from uda.imaging.rasters import Raster, prepared
 from uda.imaging.stacks import Stack
 from uda.imaging.stains import Stains
 from uda.io.reading import reading
+from uda.measure.signals import mean_signals
+from uda.measure.surroundings import brown_counts
 from uda.objects.journal import Journal
 from uda.objects.label_stacks import volume_runs
 from uda.objects.labels import read_labels
@@ -104,10 +107,13 @@ class InstanceTask(Task[InstancePredictor]):
     def health(self, predictor: InstancePredictor, pixels: np.ndarray, stains: Stains) -> dict[str, float]:
         """Do mirrored views agree, and do the nuclei lie where the stain is?"""
         pixels = pixels[:HEALTH_SIDE, :HEALTH_SIDE]
-        first, second = (
-            predictor.find_nuclei(prepared(np.ascontiguousarray(view)), zoom=1.0).labels()
-            for view in (pixels, pixels[::-1, ::-1].transpose(1, 0, 2))
-        )
+        views = [prepared(np.ascontiguousarray(each), stains) for each in (pixels, pixels[::-1, ::-1].swapaxes(0, 1))]
+        mosaics = [predictor.find_nuclei(view, zoom=1.0) for view in views]
+        first, second = (mosaic.labels() for mosaic in mosaics)
+        if stains.has_dab and first.any():
+            nuclei = mosaics[0].whole()
+            _, outside = brown_counts(nuclei, mean_signals(nuclei, views[0])["dab"], views[0])
+            stains = replace(stains, has_dab=2 * outside < len(nuclei))  # brown cytoplasm is no missed nucleus
         dark, pale = blobs(pixels, stains)
         dark &= np.any([stain > np.median(stain) + LEAST_CONTRAST for stain in nuclear_stains(pixels, stains)], axis=0)
         if not first.any() and np.mean(dark & pale) < 0.003:
