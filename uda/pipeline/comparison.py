@@ -77,12 +77,12 @@ def new_mistakes(tiles: Sequence[Patch], before: Sequence[Nuclei], after: Sequen
 
 
 def area_ratio(before: Sequence[Nuclei], after: Sequence[Nuclei]) -> float:
-    """The median, over the nuclei that both found, of the new area over the old."""
+    """The new area of the nuclei that both found, over the old."""
     tables = (overlaps(old.runs, new.runs) for old, new in zip(before, after, strict=True))
-    ratios = np.concatenate(
-        [(each.pred_areas[each.pred] / each.true_areas[each.true])[each.iou > 0.5] for each in tables]
-    )
-    return float(np.median(ratios)) if len(ratios) >= FEWEST_OF_A_KIND else 1.0
+    old, new = np.concatenate(
+        [np.c_[each.true_areas[each.true], each.pred_areas[each.pred]][each.iou > 0.7] for each in tables]
+    ).T
+    return float(new.sum() / old.sum()) if len(old) >= FEWEST_OF_A_KIND else 1.0
 
 
 def harms(kept: dict[str, float], mistakes: dict[str, float]) -> list[str]:

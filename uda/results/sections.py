@@ -45,7 +45,7 @@ class VolumeFinder:
         size, diameter, self.zoom = self.stack.surveyed.pixel_size, self.scale.diameter, self.scale.zoom
         self._is_coarse = size and self.z_spacing and diameter and diameter * size < FEWEST_PLANES * self.z_spacing
         if self.stack.is_grainy and diameter:  # enlarging its grain any more than the nuclei need would only hide them
-            self.zoom = min(self.zoom, 0.9 * USUAL_DIAMETER / diameter)
+            self.zoom = min(self.zoom, USUAL_DIAMETER / diameter)
         self._plane = lru_cache(4)(lambda z: self.stack.plane(self.frame, z))
 
     def find(self, store: TileStore) -> tuple[Sections, np.ndarray]:

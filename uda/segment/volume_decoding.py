@@ -43,9 +43,11 @@ class VotedVolume:
             voters, votes = self._votes(round(place), self._stored(round(place)), FRINGE)
             places, index = np.unique(np.ravel_multi_index(votes, (self.layers, *self._shape)), return_inverse=True)
             landings = np.column_stack(np.unravel_index(places, (self.layers, *self._shape)))
-            owners = np.zeros(self._shape, np.int32)
+            owners = np.zeros(self._shape, np.float32)
             nearest = tree.query(landings, distance_upper_bound=FARTHEST_VOTE)[1]
             owners[voters] = ((nearest + 1) % (len(self.centres) + 1))[index]
+            # Between two nuclei, single votes stray to the other one.
+            owners = cv2.medianBlur(owners, 5).astype(np.int32)
             labels = cv2.resize(owners, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
             yield Runs.of(labels * (cv2.resize(odds, shape[::-1]) > 255 * self.least_odds))
 
