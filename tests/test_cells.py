@@ -130,6 +130,18 @@ def test_cultured_cells_keep_their_arms_in_uneven_light(tmp_path, light):
     assert uda.evaluate(drawn, cells)["aji"] > 0.78
 
 
+@pytest.mark.parametrize("step", [1, 2])
+def test_the_overlay_shows_the_signal_that_cells_follow(nuclei, tmp_path, monkeypatch, step):
+    cores, drawn, glow = culture(0)
+    image = save_plex(tmp_path / "a.ome.tif", glowing(900 * (cores > 0), glow), NAMES[:2], 0.6)
+    monkeypatch.setattr("uda.export.pictures.OVERLAY_SIDE", len(drawn) // step)
+    parts = ((drawn > 0) & (distance_transform_edt(cores == 0) > 3), distance_transform_edt(drawn == 0) > 10)
+    for channels, expected in ((None, [False, False]), ("CD45", [True, False])):
+        overlay = nuclei.segment(image, channel=0, cells=30, cell_channels=channels).overlay().astype(int)
+        magenta = overlay[..., 0] - overlay[..., 1]
+        assert [np.median(magenta[part[::step, ::step]]) > 50 for part in parts] == expected
+
+
 def test_a_sheet_of_cells_on_one_side_is_not_taken_for_uneven_light(tmp_path):
     nuclei, drawn = (np.pad(each, ((0, 0), (0, 260))) for each in sheet(2, (352, 264), reach=40)[:2])
     signal = 600 * (drawn > 0) * np.where(membranes(drawn), 0.6, 1)

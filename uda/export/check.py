@@ -7,12 +7,11 @@ import cv2
 import numpy as np
 
 from uda.export.colours import NEGATIVE, POSITIVE, Kind, kinds_for
-from uda.export.pictures import with_outlines
+from uda.export.pictures import Scene
 from uda.imaging.images import resize, resize_labels
 from uda.imaging.windows import window_at
 from uda.measure.hot_spots import CELLS
 from uda.measure.tally import DAB_BIN, Tally
-from uda.objects.nuclei import Mosaic
 from uda.objects.overlays import outlined
 
 SIDE, GAP = 320, 6
@@ -21,7 +20,8 @@ TISSUE_COLOUR, REGION_COLOUR = (0, 150, 255), (255, 190, 0)
 SHARE_COLOURS = np.array([NEGATIVE.colour, (255, 235, 170), POSITIVE.colour])  # at none, half and all
 
 
-def check_picture(tally: Tally, cells: Mosaic | None) -> np.ndarray:
+def check_picture(scene: Scene) -> np.ndarray:
+    tally = scene.tally
     raster, density = tally.raster, tally.density
     height, width = (max(1, round(side * SIDE / max(raster.shape))) for side in raster.shape)
     tissue = resize(tally.tissue.view(np.uint8) * 255, height, width) > 127
@@ -49,9 +49,8 @@ def check_picture(tally: Tally, cells: Mosaic | None) -> np.ndarray:
                 cv2.circle(picture, (x, y), max(radius, 4), (0, 0, 0), 2, cv2.LINE_AA)
             places[-1] = (int(spot.y), int(spot.x))
     windows = dict.fromkeys(window_at(raster.shape, place, (SIDE, SIDE)) for place in places)
-    tiles = [with_outlines(raster.picture(window), tally, cells, window) for window in windows]
     sheet = np.full((SIDE, (len(maps) + len(CROWDING)) * (SIDE + GAP) - GAP, 3), 255, np.uint8)
-    for index, picture in enumerate([*maps, *tiles]):
+    for index, picture in enumerate([*maps, *map(scene.tile, windows)]):
         sheet[: len(picture), index * (SIDE + GAP) :][:, : picture.shape[1]] = picture
     return sheet
 

@@ -2,16 +2,20 @@
 
 import uuid
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import tifffile
 
 from uda.cores import available_cores
 from uda.export.colours import kinds_for
-from uda.imaging.images import LARGEST_UNSTREAMED_PIXELS, Window
+from uda.imaging.images import LARGEST_UNSTREAMED_PIXELS, Window, resize
 from uda.imaging.rasters import Raster
+from uda.imaging.windows import Size, reduced
 from uda.io.atomic import atomic_path
+from uda.measure.cell_signal import BRIGHT, CellSignal
 from uda.measure.tally import Tally
 from uda.objects.labels import label_dtype, write_labels
 from uda.objects.nuclei import Mosaic
@@ -20,6 +24,7 @@ from uda.objects.overlays import outlined
 TIFF_TILE = 512
 PYRAMID_STEP = 4
 OVERLAY_SIDE = 4096
+SIGNAL_COLOUR = (150, 0, 150)
 
 
 def write_label_tiff(path: Path, mosaic: Mosaic, raster: Raster) -> None:
@@ -61,23 +66,38 @@ def _label_tiles(mosaic: Mosaic, step: int, dtype: type) -> Iterator[np.ndarray]
             yield from np.hsplit(part.paint((TIFF_TILE, count * TIFF_TILE), dtype), count)
 
 
-def overlay_of(tally: Tally, cells: Mosaic | None) -> np.ndarray:
-    shape = tally.raster.shape
-    return with_outlines(
-        tally.raster.thumbnail(OVERLAY_SIDE), tally, cells, (0, 0, *shape), -(-max(shape) // OVERLAY_SIDE)
-    )
+@dataclass(frozen=True)
+class Scene:
+    """An image with all that was found in it."""
 
+    tally: Tally
+    cells: Mosaic | None
+    signal: CellSignal | None  # that the cells' borders follow
 
-def with_outlines(view: np.ndarray, tally: Tally, cells: Mosaic | None, window: Window, step: int = 1) -> np.ndarray:
-    """A picture of the window, with each nucleus and cell in the colour of its class or grade."""
-    palette, cut = (
-        np.array([kind.colour for kind in kinds_for(tally.scoring, tally.class_names)], np.uint8),
-        np.s_[: len(view), : view.shape[1]],
-    )
-    for mosaic in filter(None, (cells, tally.mosaic)):
-        labels, colours = mosaic.labels(window, step), np.broadcast_to(palette[0], view.shape)
-        if len(palette) > 1:
-            kinds = mosaic.runs_in(window, step, lambda tile: tally.kinds[tile] + 1).paint(labels.shape, np.uint8)
-            colours = palette.take(kinds[cut] - 1, axis=0, mode="clip")
-        view = outlined(view, labels[cut], colours, bold=step == 1 and mosaic is tally.mosaic)
-    return view
+    def overlay(self) -> np.ndarray:
+        shape = self.tally.raster.shape
+        step = -(-max(shape) // OVERLAY_SIDE)
+        return self._outlined(reduced(self._picture, shape, step), (0, 0, *shape), step)
+
+    def tile(self, window: Window) -> np.ndarray:
+        return self._outlined(self._picture(window), window, 1)
+
+    def _picture(self, window: Window, size: Size | None = None) -> np.ndarray:
+        picture = self.tally.raster.picture(window, size)
+        if not self.signal:
+            return picture
+        # Its square root shows the dim fringe in which a cell ends.
+        glow = np.sqrt(resize(self.signal.read(window, size), *picture.shape[:2]) / np.float32(BRIGHT))
+        return cv2.add(picture, cv2.merge([cv2.convertScaleAbs(glow, alpha=part) for part in SIGNAL_COLOUR]))
+
+    def _outlined(self, view: np.ndarray, window: Window, step: int) -> np.ndarray:
+        """Each nucleus and cell in the colour of its class or grade."""
+        tally, cut = self.tally, np.s_[: len(view), : view.shape[1]]
+        palette = np.array([kind.colour for kind in kinds_for(tally.scoring, tally.class_names)], np.uint8)
+        for mosaic in filter(None, (self.cells, tally.mosaic)):
+            labels, colours = mosaic.labels(window, step), np.broadcast_to(palette[0], view.shape)
+            if len(palette) > 1:
+                kinds = mosaic.runs_in(window, step, lambda tile: tally.kinds[tile] + 1).paint(labels.shape, np.uint8)
+                colours = palette.take(kinds[cut] - 1, axis=0, mode="clip")
+            view = outlined(view, labels[cut], colours, bold=step == 1 and mosaic is tally.mosaic)
+        return view

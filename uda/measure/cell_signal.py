@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from uda.imaging.images import Window
-from uda.imaging.windows import Windows, span_at, spread_over
+from uda.imaging.windows import Size, Windows, span_at, spread_over
 from uda.measure.shading import shading_of
 
 BRIGHT = 2**10  # the level of bright cells; whole numbers make every window agree to the last bit
@@ -59,9 +59,13 @@ class CellSignal:
         # Half of each floor is its background, and these add up. The other half is noise, which adds in squares.
         self.least = max((sum(noises) + float(np.linalg.norm(noises))) / 2, LEAST_SIGNAL * BRIGHT)
 
-    def read(self, window: Window) -> np.ndarray:
-        stored = self.windows.read(window, self.channels)
-        total = -self.shading[0][window[0] : window[2], None] - self.shading[1][window[1] : window[3]]
+    def read(self, window: Window, size: Size | None = None) -> np.ndarray:
+        """With a `size`, from the coarsest level that has so many pixels."""
+        stored = self.windows.read(window, self.channels, size)
+        rows, columns = (
+            np.linspace(*window[axis::2], stored.shape[axis], endpoint=False).astype(int) for axis in (0, 1)
+        )
+        total = -self.shading[0][rows, None] - self.shading[1][columns]
         for index, (background, gain) in enumerate(zip(self.backgrounds, self.gains, strict=True)):
             total += (stored[..., index] - np.float32(background)) * np.float32(gain)
         return cv2.GaussianBlur(total.clip(0, 2**16 - 1).astype(np.uint16), BLUR_SIZE, BLUR)

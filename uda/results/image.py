@@ -14,7 +14,7 @@ from uda.datasets.samples import Sample
 from uda.errors import UserError
 from uda.export.check import histogram_of, legend_of
 from uda.export.colours import kinds_for
-from uda.export.pictures import overlay_of
+from uda.export.pictures import Scene
 from uda.export.writers import WRITERS, Subject
 from uda.imaging.images import Window
 from uda.imaging.rasters import Raster
@@ -109,20 +109,12 @@ class ImageSegmentation(Segmentation):
         return self.palette[np.concatenate([np.empty(0, int), *self.tally.kinds.values()])]
 
     def overlay(self) -> np.ndarray:
-        return overlay_of(self.tally, self.cells)
+        return self.subject.scene.overlay()
 
     @property
     def subject(self) -> Subject:
-        return Subject(
-            self._about,
-            self._file_name,
-            self.raster,
-            self.mosaic,
-            self.cells,
-            self._no_rows,
-            self.tally,
-            self._findings,
-        )
+        scene = Scene(self.tally, self.cells, self._grower.signal if self._grower else None)
+        return Subject(self._about, self._file_name, self.raster, self.mosaic, self._no_rows, scene, self._findings)
 
     def write(self, paths: Mapping[str, Path]) -> None:
         with ExitStack() as stack:
