@@ -67,10 +67,10 @@ def test_the_teacher_beats_training_without_it(train):
 
 
 def test_default_adapting_beats_the_shipped_model_on_real_tissue(real_data, tmp_path):
-    """It gains 0.023. With `TEACHER.ROUNDS 0` it gains nothing, and this fails."""
+    """It gains 0.04. With `TEACHER.ROUNDS 0` it loses 0.01, and this fails."""
     for sample in find_dataset("consep:train").samples[:9:2]:
         crops = (each[:384, :384] for each in (read_stored(sample.image).pixels, read_labels(sample.mask)))
         write_sample(tmp_path / "crops", sample.name, *crops)
     uda.predict("nuclei", tmp_path / "crops", tmp_path / "before")
     after = uda.train(tmp_path / "run", target=tmp_path / "crops", test=tmp_path / "crops")["mean"]["aji"]
-    assert after > uda.evaluate(tmp_path / "crops", tmp_path / "before")["mean"]["aji"] + 0.01
+    assert after > uda.evaluate(tmp_path / "crops", tmp_path / "before")["mean"]["aji"] + 0.02

@@ -62,9 +62,8 @@ class CellSignal:
     def read(self, window: Window, size: Size | None = None) -> np.ndarray:
         """With a `size`, from the coarsest level that has so many pixels."""
         stored = self.windows.read(window, self.channels, size)
-        rows, columns = (
-            np.linspace(*window[axis::2], stored.shape[axis], endpoint=False).astype(int) for axis in (0, 1)
-        )
+        sides = zip(window[:2], window[2:], stored.shape[:2], strict=True)
+        rows, columns = (first + np.arange(count) * (past - first) // count for first, past, count in sides)
         total = -self.shading[0][rows, None] - self.shading[1][columns]
         for index, (background, gain) in enumerate(zip(self.backgrounds, self.gains, strict=True)):
             total += (stored[..., index] - np.float32(background)) * np.float32(gain)
