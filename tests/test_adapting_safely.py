@@ -134,4 +134,4 @@ def test_outlines_that_have_drifted_get_their_areas_back(nuclei, tmp_path, monke
     target = save(tmp_path / "a.png", pixels)
     uda.train(tmp_path / "run", target=target, target_pixel_size=0.25, schedule=0.001)
     assert mean_area(uda.load(tmp_path / "drifted.safetensors")) != pytest.approx(mean_area(nuclei), rel=0.05)
-    assert mean_area(uda.load(tmp_path / "run")) == pytest.approx(mean_area(nuclei), rel=0.02)
+    assert mean_area(uda.load(tmp_path / "run")) == pytest.approx(mean_area(nuclei), rel=0.015)

@@ -11,7 +11,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import cast
 
-import torch
 import yaml
 from fvcore.common.config import CfgNode
 from torch import nn
@@ -56,7 +55,7 @@ from uda.segment.card import FORMAT_VERSION, ONNX_FILE, WEIGHTS_FILE
 from uda.segment.instances import InstancePredictor
 from uda.trained.kinds import kind_of
 from uda.trained.model_file import save_model
-from uda.trained.predictors import card_of, export_onnx, predictor_for
+from uda.trained.predictors import card_of, export_onnx, saved_predictor
 
 MADE_FROM_THE_MODEL = (ONNX_FILE, "health.json", "scores.json", "report.html", "predictions")
 RUN_FILES = (CONFIG_FILE, WEIGHTS_FILE, "manifest.json", "training", *MADE_FROM_THE_MODEL)
@@ -206,7 +205,7 @@ def _keep(model: nn.Module, cfg: CfgNode, data: TrainingData, folder: Path) -> d
     card = replace(card_of(cfg), views=1)
 
     def predictor(weights: nn.Module) -> InstancePredictor:
-        return cast(InstancePredictor, predictor_for(weights, cfg, card, torch.float32))
+        return cast(InstancePredictor, saved_predictor(weights, cfg, card, next(weights.parameters()).device))
 
     before, after = find_in(predictor(start), tiles) if start else [], find_in(predictor(model), tiles)
     # Outlines drift in self-training, and unlabelled images cannot say that they should be wider or narrower.

@@ -186,7 +186,7 @@ def _packed(conv: nn.Conv2d) -> nn.Conv2d:
 
 def in_eight_bits(network: nn.Module) -> onnx.ModelProto:
     """From (B, H, W, C) bytes to the maps. The network begins with a `conv_block`, and ends with its `head`."""
-    network, graph = for_prediction(network), _Graph()
+    network, graph = for_prediction(network).cpu(), _Graph()
     _, first, _, activated, *steps, _ = _Tracer().trace(network).nodes
     conv, activation = (network.get_submodule(each.target) for each in (first, activated))
     assert isinstance(conv, nn.Conv2d) and isinstance(activation, Activation)

@@ -47,12 +47,18 @@ def predictor_for(model: nn.Module, cfg: CfgNode, card: ModelCard, dtype: torch.
     return kind.task.predictor(card, kind.backend(model, cfg, card, dtype))
 
 
+def saved_predictor(model: nn.Module, cfg: CfgNode, card: ModelCard, device: torch.device) -> Model:
+    """As it predicts once it is saved. Rounding to 8 bits can move a dense model's areas by over a percent."""
+    kind = kind_of(cfg)
+    return kind.task.predictor(card, kind.saved_backend(model, cfg, card, device))
+
+
 def load_weights(
     path: Path, device: str, tile: int | None, views: int | None, stain: str | None, device_index: int = 0
 ) -> Model:
     model, cfg = _open(path)
-    kind, card = kind_of(cfg), card_of(cfg).with_options(tile, views, stain)
-    return kind.task.predictor(card, kind.saved_backend(model, cfg, card, choose_device(device, device_index)))
+    card = card_of(cfg).with_options(tile, views, stain)
+    return saved_predictor(model, cfg, card, choose_device(device, device_index))
 
 
 def export_onnx(weights_file: Path, onnx_file: Path) -> None:
