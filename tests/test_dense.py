@@ -135,7 +135,9 @@ def test_a_key_of_the_other_kind_of_model_is_refused_or_chooses_that_kind(tiny, 
     assert "recipe is stainteacher/cpu" in cli(*train, "MODEL.ENCODER.NAME", "resnet34", status=1)
 
 
-def test_the_teacher_takes_the_mask_threshold_of_prediction_unless_it_has_its_own(dense, tmp_path):
+def test_the_teacher_takes_the_mask_threshold_of_prediction_unless_it_has_its_own(dense, tmp_path, monkeypatch):
+    monkeypatch.setattr("uda.pipeline.run.WIDENINGS", ())  # after training, areas are matched at prediction's threshold
+
     def train(name, teacher, test):
         settings = {"TEACHER.MASK_THRESHOLD": teacher, "TEST.MASK_THRESHOLD": test}
         settings |= {"SOLVER.MAX_ITER": 3, "MODEL.DEVICE": "cpu"}

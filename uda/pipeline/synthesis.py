@@ -36,7 +36,6 @@ from uda.trained.model_file import save_weights
 GENERATOR_FILE = "generator.safetensors"
 SHEET_ROWS = 6
 PATCHES_MEASURED = 48
-SAMPLE_PATCHES = 12  # of a synthesizer that draws each batch afresh, for the sheet and the check of contrast
 CLEAR_CONTRAST = 0.15
 FEWEST_STEPS_TO_JUDGE = 300
 
@@ -78,7 +77,7 @@ class Synthesis:
         if not settings.NAME:
             return self.data.crops(self.data.source, self.cfg.INPUT.SOURCE_SCALES, self.cfg.INPUT.SOURCE_STRETCH)
         stored = self.synthesizer.stored or settings.INPAINT
-        folder = self.write_patches(None if stored else SAMPLE_PATCHES)
+        folder = self.write_patches(None if stored else PATCHES_MEASURED)
         if settings.INPAINT:
             key = self.keys.patches.then(settings.INPAINT_WIDTH or True)
             self.stages.run("inpainted", key, lambda output: self._inpaint(folder, output))
