@@ -60,8 +60,6 @@ def tiny(tiny_data):
 
 def _shared_run(tmp_path_factory, name, roles, settings):
     """A run on the phantom that really finds nuclei. All test workers share it."""
-    import uda
-
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / name
     settings |= {

@@ -10,7 +10,7 @@ import numpy as np
 import tifffile
 
 from uda.cores import available_cores
-from uda.export.colours import kinds_for
+from uda.export.colours import Kind, kinds_for
 from uda.imaging.images import LARGEST_UNSTREAMED_PIXELS, Window, resize
 from uda.imaging.rasters import Raster
 from uda.imaging.windows import Size, reduced
@@ -74,6 +74,14 @@ class Scene:
     cells: Mosaic | None
     signal: CellSignal | None  # that the cells' borders follow
 
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return kinds_for(self.tally.scoring, self.tally.class_names)
+
+    @property
+    def palette(self) -> np.ndarray:
+        return np.array([kind.colour for kind in self.kinds], np.uint8)
+
     def overlay(self) -> np.ndarray:
         shape = self.tally.raster.shape
         step = -(-max(shape) // OVERLAY_SIDE)
@@ -92,8 +100,7 @@ class Scene:
 
     def _outlined(self, view: np.ndarray, window: Window, step: int) -> np.ndarray:
         """Each nucleus and cell in the colour of its class or grade."""
-        tally, cut = self.tally, np.s_[: len(view), : view.shape[1]]
-        palette = np.array([kind.colour for kind in kinds_for(tally.scoring, tally.class_names)], np.uint8)
+        tally, palette, cut = self.tally, self.palette, np.s_[: len(view), : view.shape[1]]
         for mosaic in filter(None, (self.cells, tally.mosaic)):
             labels, colours = mosaic.labels(window, step), np.broadcast_to(palette[0], view.shape)
             if len(palette) > 1:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from uda.export import texts
 from uda.export.check import check_picture
-from uda.export.colours import kinds_for
 from uda.export.pictures import Scene, write_label_tiff
 from uda.imaging.images import write_picture
 from uda.imaging.rasters import Raster
@@ -54,9 +53,7 @@ _PARQUET = Writer(lambda path, it: texts.parquet(path, it.about, it.no_rows))
 WRITERS = {
     "labels": Writer(_at_the_end(lambda path, it: write_label_tiff(path, it.mosaic, it.raster)), needs_signals=False),
     "cells": Writer(_at_the_end(_write_cells), needs_signals=False),
-    "geojson": Writer(
-        lambda path, it: texts.geojson(path, it.no_rows, kinds_for(it.scene.tally.scoring, it.no_rows.class_names))
-    ),
+    "geojson": Writer(lambda path, it: texts.geojson(path, it.no_rows, it.scene.kinds)),
     "csv": Writer(lambda path, it: texts.csv(path, it.about, it.no_rows)),
     "parquet": _PARQUET,
     "h5ad": _PARQUET,  # the image's share of the folder's one file

@@ -214,10 +214,10 @@ def _keep(model: nn.Module, cfg: CfgNode, data: TrainingData, folder: Path) -> d
         if abs(drift) < LEAST_DRIFT or not kind_of(cfg).widen(model, -step if drift > 0 else step):
             break
         after = find_in(predictor(model), tiles)
-    models = [predictor(each) for each in (start, model) if each]
+    models = [predictor(each) for each in (start, model) if each] if data.labelled else []
     draw_tiles(folder / "tiles", tiles, before, after)
     kept, mistakes = (each(tiles, before, after) if start else {} for each in (kept_by_kind, new_mistakes))
-    corrected = compare_on_corrections(folder / "tiles", data.labelled, models) if data.labelled else []
+    corrected = compare_on_corrections(folder / "tiles", data.labelled, models) if models else []
     # Corrections may rightly unteach what the starting model took for nuclei.
     if start and not corrected and (harm := " and ".join(harms(kept, mistakes))):
         save_model(folder / f"rejected.{WEIGHTS_FILE}", model, cfg)

@@ -13,7 +13,6 @@ from uda.datasets.named import PIXEL_SIZE_AT_40X
 from uda.datasets.samples import Sample
 from uda.errors import UserError
 from uda.export.check import histogram_of, legend_of
-from uda.export.colours import kinds_for
 from uda.export.pictures import Scene
 from uda.export.writers import WRITERS, Subject
 from uda.imaging.images import Window
@@ -102,19 +101,20 @@ class ImageSegmentation(Segmentation):
         return _painted(self.cells, window)
 
     @property
-    def palette(self) -> np.ndarray:
-        return np.array([kind.colour for kind in kinds_for(self.tally.scoring, self.tally.class_names)], np.uint8)
+    def scene(self) -> Scene:
+        return Scene(self.tally, self.cells, self._grower.signal if self._grower else None)
 
     def colours(self) -> np.ndarray:
-        return self.palette[np.concatenate([np.empty(0, int), *self.tally.kinds.values()])]
+        return self.scene.palette[np.concatenate([np.empty(0, int), *self.tally.kinds.values()])]
 
     def overlay(self) -> np.ndarray:
-        return self.subject.scene.overlay()
+        return self.scene.overlay()
 
     @property
     def subject(self) -> Subject:
-        scene = Scene(self.tally, self.cells, self._grower.signal if self._grower else None)
-        return Subject(self._about, self._file_name, self.raster, self.mosaic, self._no_rows, scene, self._findings)
+        return Subject(
+            self._about, self._file_name, self.raster, self.mosaic, self._no_rows, self.scene, self._findings
+        )
 
     def write(self, paths: Mapping[str, Path]) -> None:
         with ExitStack() as stack:

@@ -91,7 +91,7 @@ class StackSegmentation(Segmentation):
 
     def colours(self) -> np.ndarray:
         kinds = [np.zeros(len(rows.ids), int) if self.is_volume else rows.kinds for rows in self._tiles()]
-        return self.shown.palette[np.concatenate([np.empty(0, int), *kinds])]
+        return self.shown.scene.palette[np.concatenate([np.empty(0, int), *kinds])]
 
     def _pixels(self) -> np.ndarray:
         assert isinstance(self.stack.source, ArraySource)
